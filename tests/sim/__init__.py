@@ -1,0 +1,1 @@
+"""Simulated clouds and the real servers around them. `sim.fixtures` is the pytest plugin."""

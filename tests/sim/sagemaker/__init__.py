@@ -1,0 +1,1 @@
+"""A SageMaker that is strict by botocore's service model and runs training jobs in Podman."""
