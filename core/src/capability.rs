@@ -1,0 +1,84 @@
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Something a provider can do. The host refuses a request that needs one which the provider has not declared.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Capability(Cow<'static, str>);
+
+impl Capability {
+    pub const INSTANCE: Self = Self::named("instance");
+    pub const ACCELERATOR: Self = Self::named("accelerator");
+    pub const STORAGE: Self = Self::named("storage");
+    pub const TRAIN: Self = Self::named("train");
+    /// The four interfaces.
+    pub const INTERFACES: [Self; 4] = [Self::INSTANCE, Self::ACCELERATOR, Self::STORAGE, Self::TRAIN];
+
+    /// Machines can be stopped and deleted.
+    pub const STOP_INSTANCE: Self = Self::named("stop-instance");
+    /// Objects can be written, in parts too, and deleted.
+    pub const WRITE: Self = Self::named("write");
+    pub const GPU: Self = Self::named("gpu");
+    pub const TPU: Self = Self::named("tpu");
+    /// One job can have GPUs and TPUs together.
+    pub const GPU_WITH_TPU: Self = Self::named("gpu-with-tpu");
+    pub const MACHINE_TYPE: Self = Self::named("machine-type");
+    pub const SPOT: Self = Self::named("spot");
+    /// A job can span several machines.
+    pub const NODES: Self = Self::named("nodes");
+    pub const DISK_SIZE: Self = Self::named("disk-size");
+    /// A job can run in a container image of the user's choice.
+    pub const IMAGE: Self = Self::named("image");
+    /// The job's store is private enough to hold secrets.
+    pub const SECRETS: Self = Self::named("secrets");
+    pub const TIME_LIMIT: Self = Self::named("time-limit");
+    pub const COST_LIMIT: Self = Self::named("cost-limit");
+    /// The service keeps a log of its own: see [`TrainDriver::logs`](crate::TrainDriver::logs).
+    pub const PLATFORM_LOG: Self = Self::named("platform-log");
+
+    const fn named(name: &'static str) -> Self {
+        Self(Cow::Borrowed(name))
+    }
+}
+
+impl fmt::Display for Capability {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// What a provider can do, and why it cannot do the rest.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Capabilities {
+    has: BTreeSet<Capability>,
+    lacks: BTreeMap<Capability, String>,
+}
+
+impl Capabilities {
+    pub fn of(has: impl IntoIterator<Item = Capability>) -> Self {
+        Self { has: has.into_iter().collect(), lacks: BTreeMap::new() }
+    }
+
+    /// Records the reason that a user is given who asks for `capability`.
+    #[must_use]
+    pub fn lacking(mut self, capability: Capability, reason: &str) -> Self {
+        self.has.remove(&capability);
+        self.lacks.insert(capability, reason.into());
+        self
+    }
+
+    pub fn has(&self, capability: &Capability) -> bool {
+        self.has.contains(capability)
+    }
+
+    pub fn why_not(&self, capability: &Capability) -> Option<&str> {
+        self.lacks.get(capability).map(String::as_str)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Capability> {
+        self.has.iter()
+    }
+}
