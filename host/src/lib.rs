@@ -1,1 +1,52 @@
+//! farfit turns a training script or notebook into a model on an accelerator, brings the model home, and leaves
+//! nothing running.
+//!
+//! [`Host`] does all that the command line does. It prints nothing: what a user should see arrives as [`Event`]s.
+//!
+//! ```no_run
+//! use farfit::{Artifact, FetchOptions, FitRequest, Host};
+//!
+//! # async fn train() -> farfit::Result<()> {
+//! let host = Host::open("/usr/local/bin/farfit".into())?;
+//! let request = FitRequest::new(Artifact::File("train.py".into()))?;
+//! let job = host.fit(&request, &|_| {}).await?;
+//! let job = host.wait(&job.id, &|event| println!("{event:?}")).await?;
+//! host.fetch(&job.id, "model".as_ref(), &FetchOptions::default(), &|_| {}).await?;
+//! # Ok(())
+//! # }
+//! ```
 
+mod dirs;
+mod event;
+mod fetch;
+mod host;
+mod job;
+mod ledger;
+mod plugins;
+mod problems;
+mod project;
+#[doc(hidden)]
+pub mod runner;
+mod settings;
+mod storage;
+mod submit;
+mod supervise;
+mod text;
+mod watch;
+
+pub use event::{Event, Listener};
+pub use farfit_core as core;
+pub use farfit_core::{Error, ErrorKind, Result};
+pub use fetch::{FetchOptions, Fetched};
+pub use host::Host;
+pub use job::{Job, JobState};
+pub use plugins::{PluginCheck, PluginInfo, describe_file};
+pub use project::{Artifact, InitFile, init};
+pub use settings::FitOptions;
+pub use submit::{DryRun, FitRequest, PlannedJob};
+pub use watch::LogOptions;
+
+#[cfg(test)]
+fn seeded() -> proptest::prelude::ProptestConfig {
+    proptest::prelude::ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() }
+}

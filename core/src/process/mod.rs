@@ -7,7 +7,7 @@ use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-pub use runs::ProcessRuns;
+pub use runs::{ProcessRuns, RUN_VARIABLE};
 
 /// Starts `command` in a session of its own, so that it outlives the terminal. Returns its process id.
 #[allow(unsafe_code, reason = "system calls between fork and exec")]

@@ -9,7 +9,7 @@ use super::{spawn_detached, table};
 use crate::{Context, Error, Labels, Observation, Owned, OwnedRun, Removal, Result, Run, RunState, Submission};
 
 /// Marks every process of a run, so that those which outlive a killed runner can be found.
-const MARK: &str = "FARFIT_RUN";
+pub const RUN_VARIABLE: &str = "FARFIT_RUN";
 
 /// Runs as detached processes of this computer: most of a [`TrainDriver`](crate::TrainDriver).
 ///
@@ -41,7 +41,7 @@ impl ProcessRuns {
             }
             fs::write(folder.join("labels.json"), serde_json::to_vec(&submission.labels)?)?;
             let mut command = Command::new(program);
-            command.args(args).env(MARK, &submission.run.name);
+            command.args(args).env(RUN_VARIABLE, &submission.run.name);
             // As its standard input, the lock passes to the runner without a gap.
             command.stdin(lock).stdout(Stdio::null()).stderr(File::create(folder.join("stderr"))?);
             fs::write(folder.join("pid"), spawn_detached(&mut command)?.to_string())
@@ -73,7 +73,7 @@ impl ProcessRuns {
 
     /// Kills every process of the run, and says whether none was left.
     pub fn kill(&self, name: &str) -> Removal {
-        let processes = table::with_variable(MARK, name);
+        let processes = table::with_variable(RUN_VARIABLE, name);
         processes.iter().for_each(|&id| table::signal(id, Signal::KILL));
         if processes.is_empty() { Removal::Confirmed } else { Removal::Unconfirmed }
     }

@@ -35,6 +35,11 @@ mod system {
             .collect()
     }
 
+    /// The file name of its program. For a script, that is the interpreter's.
+    pub fn program(id: i32) -> Option<String> {
+        Some(procfs::process::Process::new(id).ok()?.exe().ok()?.file_name()?.to_string_lossy().into())
+    }
+
     /// The processes that were started with this variable.
     pub fn with_variable(name: &str, value: &str) -> Vec<i32> {
         let marked = |process: &procfs::process::Process| {
@@ -50,9 +55,13 @@ mod system {
         Vec::new()
     }
 
+    pub fn program(_id: i32) -> Option<String> {
+        None
+    }
+
     pub fn with_variable(_name: &str, _value: &str) -> Vec<i32> {
         Vec::new()
     }
 }
 
-pub use system::{all, with_variable};
+pub use system::{all, program, with_variable};

@@ -1,0 +1,202 @@
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::error::ErrorKind;
+use clap::{ArgGroup, Args, Parser, Subcommand};
+use farfit::{Error, FitOptions, Result};
+
+/// Turns a training script or notebook into a model, brings the model home, and leaves nothing running.
+#[derive(Parser)]
+#[command(version, max_term_width = 120, after_help = "Start with: farfit fit train.py")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print one JSON value on standard output
+    #[arg(long, global = true, display_order = 100)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Write farfit.toml, Dockerfile and run.sh for a project
+    #[command(after_help = "Example: farfit init train.py")]
+    Init {
+        /// A file of the project [default: the working directory's project]
+        artifact: Option<PathBuf>,
+        /// Replace those that exist
+        #[arg(long)]
+        overwrite: bool,
+    },
+    /// Run a script or notebook, stream its log, and fetch its model
+    #[command(after_help = "Example: farfit fit train.py --input data=./data -- --data {input:data} --epochs 3")]
+    Fit(Box<Fit>),
+    /// Copy a job's outputs into a folder
+    #[command(after_help = "Example: farfit fetch ./model foo/train")]
+    Fetch {
+        dir: PathBuf,
+        /// An id, or a name or tag (foo/train for foo/train.py), which means its newest job
+        job: String,
+        /// The store to look in, for a job that this computer has not seen
+        url: Option<String>,
+        /// Replace existing files that differ
+        #[arg(long)]
+        overwrite: bool,
+        /// Bring the checkpoints too
+        #[arg(long)]
+        checkpoints: bool,
+    },
+    /// List the active jobs and the newest 50
+    #[command(after_help = "Example: farfit ls --all")]
+    Ls {
+        /// List every job
+        #[arg(short, long)]
+        all: bool,
+    },
+    /// Show one job
+    #[command(after_help = "Example: farfit status foo/train")]
+    Status { job: String },
+    /// Print a job's log
+    #[command(after_help = "Example: farfit logs -f foo/train")]
+    Logs {
+        job: String,
+        /// Go on until the job ends
+        #[arg(short, long)]
+        follow: bool,
+        /// The provider's own log of the machine
+        #[arg(long)]
+        platform: bool,
+    },
+    /// Wait for a job to end; fail unless it succeeded
+    #[command(after_help = "Example: farfit wait foo/train && farfit fetch ./model foo/train")]
+    Wait { job: String },
+    /// Let a job save, then end all of its processes
+    #[command(after_help = "Example: farfit cancel foo/train")]
+    Cancel { job: String },
+    /// Go on with a failed, cancelled or timed-out job from what it saved
+    #[command(after_help = "Example: farfit resume foo/train")]
+    Resume {
+        job: String,
+        #[command(flatten)]
+        delivery: Delivery,
+    },
+    /// List and check providers
+    #[command(subcommand)]
+    Plugins(Plugins),
+    /// Look after the active jobs until none is left. Other commands start this when it is needed
+    Supervise,
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("what").required(true).args(["artifact", "module", "command"]))]
+pub struct Fit {
+    /// A .py, .ipynb or .sh file
+    pub artifact: Option<PathBuf>,
+    /// Run a module, as `python -m` does
+    #[arg(short, long)]
+    pub module: Option<String>,
+    /// Run a line with bash, such as 'torchrun train.py'
+    #[arg(long, value_name = "LINE")]
+    pub command: Option<String>,
+    /// A name to find the job by [default: its tag]
+    #[arg(long)]
+    pub name: Option<String>,
+    /// Show what would be sent and created, and do nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub delivery: Delivery,
+    #[command(flatten)]
+    pub options: FitOptions,
+    /// A setting of the provider, also written --config.KEY=VALUE
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub config: Vec<String>,
+    /// For the script. {input:NAME}, {output}, {checkpoint} and {job} expand
+    #[arg(last = true)]
+    pub args: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Delivery {
+    /// Where the outputs go [default: farfit-out/<job>]
+    #[arg(long, value_name = "DIR", conflicts_with = "detach")]
+    pub out: Option<PathBuf>,
+    /// Replace files there that differ
+    #[arg(long)]
+    pub overwrite: bool,
+    /// Return once the provider has accepted the job
+    #[arg(short, long)]
+    pub detach: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Plugins {
+    /// List the providers, and the plugin files that cannot be used
+    #[command(after_help = "Example: farfit plugins ls --json")]
+    Ls,
+    /// Run the conformance suite on a plugin
+    #[command(after_help = "Example: farfit plugins check target/debug/libmy_plugin.so")]
+    Check {
+        /// A plugin file, or a provider's name
+        plugin: String,
+        /// A URL below which the storage checks may write [default: the provider's store for jobs]
+        #[arg(long, value_name = "URL")]
+        scratch: Option<String>,
+        /// A setting of the provider, also written --config.KEY=VALUE
+        #[arg(long, value_name = "KEY=VALUE")]
+        config: Vec<String>,
+        /// Do not ask before creating what costs money
+        #[arg(short, long)]
+        yes: bool,
+    },
+}
+
+impl Cli {
+    /// Exits after help, and after a mistake unless that is wanted as JSON.
+    pub fn from_words(words: Vec<OsString>, json: bool) -> Result<Self> {
+        Self::try_parse_from(normalised(words)).map_err(|error| {
+            if !json || matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion) {
+                error.exit();
+            }
+            Error::bad_input(error.render().to_string().trim_start_matches("error: ").trim_end())
+        })
+    }
+}
+
+/// Spells long flags with hyphens, and `--config.KEY=VALUE` as `--config=KEY=VALUE`. The script's arguments stay.
+fn normalised(words: Vec<OsString>) -> Vec<OsString> {
+    let mut words = words.into_iter();
+    let mut normal = Vec::new();
+    while let Some(word) = words.next() {
+        let Some(flag) = word.to_str().and_then(|text| text.strip_prefix("--")) else {
+            normal.push(word);
+            continue;
+        };
+        let (name, value) =
+            flag.split_once('=').map_or((flag, None), |(name, value)| (name, Some(OsString::from(value))));
+        let (mut spelt, value) = match (name.strip_prefix("config."), name.replace('_', "-")) {
+            (Some(key), _) => (OsString::from(format!("--config={key}")), value.or_else(|| words.next())),
+            // Its value is itself flags.
+            (None, name) if name == "resume-args" => ("--resume-args".into(), value.or_else(|| words.next())),
+            (None, name) => (format!("--{name}").into(), value),
+        };
+        spelt.extend(value.into_iter().flat_map(|value| ["=".into(), value]));
+        normal.push(spelt);
+        if flag.is_empty() {
+            normal.extend(words.by_ref());
+        }
+    }
+    normal
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn flags_are_respelt_and_values_are_not() {
+        let typed = "fit a_b.py --gpu_spec=1_x --config.role_name a=b --resume_args --from_x -- --keep_me --config.k=v";
+        let normal =
+            "fit a_b.py --gpu-spec=1_x --config=role_name=a=b --resume-args=--from_x -- --keep_me --config.k=v";
+        assert_eq!(normalised(typed.split(' ').map(Into::into).collect()).join(" ".as_ref()), normal);
+    }
+}

@@ -1,0 +1,205 @@
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
+
+use bytesize::ByteSize;
+use farfit::core::conformance::{Outcome, Verdict};
+use farfit::{Artifact, ErrorKind, FetchOptions, Fetched, FitRequest, Host, Job, JobState, LogOptions, Result};
+
+use crate::args::{Cli, Command, Delivery, Fit, Plugins};
+use crate::console::Console;
+use crate::tables;
+
+const INTERRUPTED: u8 = 130;
+
+struct Session {
+    host: Host,
+    console: &'static Console,
+}
+
+/// Returns the exit status.
+pub async fn run(cli: Cli, console: &'static Console) -> Result<u8> {
+    let session = Session { host: Host::open(std::env::current_exe()?)?, console };
+    let (host, listener) = (&session.host, &|event| console.event(event));
+    let show = |job: &Job| console.answer(job, || Some(tables::job(job)));
+    match cli.command {
+        Command::Init { artifact, overwrite } => {
+            let files = farfit::init(artifact.as_deref(), &std::env::current_dir()?, overwrite)?;
+            let verb = |written| if written { "wrote" } else { "kept" };
+            let lines: Vec<_> =
+                files.iter().map(|file| format!("{} {}", verb(file.written), file.path.display())).collect();
+            console.answer(&files, || Some(lines.join("\n")));
+        }
+        Command::Fit(fit) => return session.fit(*fit).await,
+        Command::Resume { job, delivery } => {
+            let Some(job) = session.until_ctrl_c(host.resume(&job, listener)).await? else { return Ok(INTERRUPTED) };
+            return session.deliver(job, delivery).await;
+        }
+        Command::Fetch { dir, job, url, overwrite, checkpoints } => {
+            let mut options = FetchOptions::default();
+            (options.url, options.overwrite, options.checkpoints) = (url, overwrite, checkpoints);
+            let Some(fetched) = session.fetch(&job, &dir, &options).await? else { return Ok(INTERRUPTED) };
+            console.answer(&fetched, || None);
+        }
+        Command::Ls { all } => {
+            let jobs = host.jobs(all).await?;
+            console.answer(&jobs, || Some(tables::jobs(&jobs)));
+        }
+        Command::Status { job } => show(&host.status(&job).await?),
+        Command::Logs { job, follow, platform } => {
+            let mut options = LogOptions::default();
+            (options.follow, options.platform) = (follow, platform);
+            let until_closed = |event| {
+                console.event(event);
+                if console.closed.load(Ordering::Relaxed) {
+                    std::process::exit(0);
+                }
+            };
+            console.answer(&host.logs(&job, &options, &until_closed).await?, || None);
+        }
+        Command::Wait { job } => return Ok(session.conclude(&host.wait(&job, listener).await?)),
+        Command::Cancel { job } => {
+            let job = host.cancel(&job, listener).await?;
+            session.conclude(&job);
+            return Ok((!job.released).into());
+        }
+        Command::Plugins(command) => return session.plugins(command).await,
+        Command::Supervise => {
+            host.supervise().await?;
+            console.answer(&(), || None);
+        }
+    }
+    Ok(0)
+}
+
+impl Session {
+    /// `None` if Ctrl-C came first. No half-made upload is left either way.
+    async fn until_ctrl_c<T>(&self, work: impl Future<Output = Result<T>>) -> Result<Option<T>> {
+        let outcome = tokio::select! {
+            biased;
+            _ = tokio::signal::ctrl_c() => None,
+            outcome = work => Some(outcome),
+        };
+        if outcome.is_none() {
+            self.console.say("interrupted; `farfit ls` shows whether any job is active");
+            self.host.discard_unfinished_uploads().await;
+        }
+        outcome.transpose()
+    }
+
+    async fn fit(&self, fit: Fit) -> Result<u8> {
+        let artifact = (fit.artifact.map(Artifact::File))
+            .or(fit.module.map(Artifact::Module))
+            .unwrap_or_else(|| Artifact::Command(fit.command.unwrap_or_default()));
+        let mut request = FitRequest::new(artifact)?;
+        (request.args, request.name, request.options, request.config) = (fit.args, fit.name, fit.options, fit.config);
+        request.out = (!fit.delivery.detach).then(|| fit.delivery.out.clone().unwrap_or("farfit-out".into()));
+        let listener = &|event| self.console.event(event);
+        if fit.dry_run {
+            let planned = self.host.dry_run(&request, listener).await?;
+            self.console.answer(&planned, || Some(tables::dry_run(&planned)));
+            return Ok(0);
+        }
+        match self.until_ctrl_c(self.host.fit(&request, listener)).await? {
+            Some(job) => self.deliver(job, fit.delivery).await,
+            None => Ok(INTERRUPTED),
+        }
+    }
+
+    /// Follows a job that was just submitted, and fetches what it leaves.
+    async fn deliver(&self, job: Job, delivery: Delivery) -> Result<u8> {
+        let console = self.console;
+        let next_steps = format!("follow it: farfit logs -f {0}; cancel it: farfit cancel {0}", job.id);
+        if delivery.detach {
+            console.say(next_steps);
+            console.answer(&job, || Some(job.id.clone()));
+            return Ok(0);
+        }
+        // In a task of its own, since this one may be blocked on a reader of the log.
+        let left = job.clone();
+        let on_ctrl_c = tokio::spawn(async move {
+            if tokio::signal::ctrl_c().await.is_ok() {
+                console.say(format_args!("the job is still running; {next_steps}"));
+                console.answer(&left, || None);
+                std::process::exit(INTERRUPTED.into());
+            }
+        });
+        let mut log = LogOptions::default();
+        (log.follow, log.from_attempt) = (true, job.attempt);
+        let job = self.host.logs(&job.id, &log, &|event| console.event(event)).await?;
+        on_ctrl_c.abort();
+
+        let status = self.conclude(&job);
+        let mut options = FetchOptions::default();
+        // The default folder holds nothing but this job's earlier attempts.
+        options.overwrite = delivery.overwrite || delivery.out.is_none();
+        let dir = delivery.out.unwrap_or_else(|| PathBuf::from("farfit-out").join(&job.id));
+        match self.fetch(&job.id, &dir, &options).await {
+            Ok(fetched) => Ok(fetched.map_or(INTERRUPTED, |_| status)),
+            Err(error) if error.kind == ErrorKind::NotFound && job.state != JobState::Succeeded => Ok(status),
+            Err(error) => {
+                console.fail(&error);
+                console
+                    .say(format_args!("the outputs are safe in the store; get them with: farfit fetch DIR {}", job.id));
+                Ok(1)
+            }
+        }
+    }
+
+    async fn fetch(&self, job: &str, dir: &Path, options: &FetchOptions) -> Result<Option<Fetched>> {
+        let fetched = self.until_ctrl_c(self.host.fetch(job, dir, options, &|event| self.console.event(event))).await?;
+        match fetched.as_ref().map(|fetched| (fetched.files.as_slice(), ByteSize(fetched.bytes))) {
+            Some(([], _)) => self.console.say("the job wrote no output files"),
+            Some(([only], size)) => self.console.say(format_args!("fetched {} ({size})", dir.join(only).display())),
+            Some((files, size)) => {
+                self.console.say(format_args!("fetched {} files ({size}) into {}", files.len(), dir.display()))
+            }
+            None => {}
+        }
+        Ok(fetched)
+    }
+
+    /// Says how a job ended, and returns the exit status for that.
+    fn conclude(&self, job: &Job) -> u8 {
+        let time = tables::run_time(job).map(|time| format!(" after {time}")).unwrap_or_default();
+        let cost =
+            job.cost_usd.filter(|cost| *cost > 0.0).map(|cost| format!(", for about ${cost:.2}")).unwrap_or_default();
+        let reason = job.message.as_ref().map(|message| format!(": {message}")).unwrap_or_default();
+        self.console.say(format_args!("{} {}{time}{cost}{reason}", job.id, job.state.to_string().replace('_', " ")));
+        if job.state == JobState::TimedOut {
+            self.console.say(format_args!("go on from what it saved with: farfit resume {}", job.id));
+        }
+        if !job.released {
+            self.console.say(format_args!(
+                "{} has not confirmed that {} is gone, so it may still bill; farfit keeps trying",
+                job.provider, job.resource
+            ));
+        }
+        self.console.answer(job, || None);
+        (job.state != JobState::Succeeded || !job.released).into()
+    }
+
+    async fn plugins(&self, command: Plugins) -> Result<u8> {
+        let console = self.console;
+        let Plugins::Check { plugin, scratch, config, yes } = command else {
+            let plugins = self.host.plugins().await;
+            console.answer(&plugins, || Some(tables::plugins(&plugins)));
+            plugins.iter().filter_map(|plugin| plugin.error.as_ref()).for_each(|error| console.say(error));
+            return Ok(0);
+        };
+        let check = self.host.plugin_check(&plugin, &config).await?;
+        if check.bills() {
+            console.confirm(&format!("checking {} starts real machines, which cost money", check.provider()), yes)?;
+        }
+        let report = |Outcome { check, verdict }: &Outcome| {
+            let line = match verdict {
+                Verdict::Passed => format!("ok    {check}"),
+                Verdict::Skipped(why) => format!("skip  {check} ({why})"),
+                Verdict::Failed(why) => format!("FAIL  {check}: {why}"),
+            };
+            if console.json { console.say(line) } else { console.print(line) }
+        };
+        let outcomes = check.run(scratch.as_deref(), &report).await?;
+        console.answer(&outcomes, || None);
+        Ok(outcomes.iter().any(|outcome| matches!(outcome.verdict, Verdict::Failed(_))).into())
+    }
+}

@@ -1,0 +1,105 @@
+//! Results as text for people.
+
+use std::time::Duration;
+
+use comfy_table::{Table, presets};
+use farfit::core::Timestamp;
+use farfit::{DryRun, Job, PluginInfo};
+
+pub fn table<const N: usize>(header: Option<[&str; N]>, rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING);
+    header.into_iter().for_each(|header| _ = table.set_header(header));
+    // A name may hold anything, and a terminal obeys control characters.
+    table.add_rows(rows.into_iter().map(|row| row.map(|cell| cell.replace(char::is_control, " "))));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.trim_fmt()
+}
+
+/// The two largest units.
+fn span(seconds: u64) -> String {
+    let whole = humantime::format_duration(Duration::from_secs(seconds)).to_string();
+    whole.split(' ').take(2).collect::<Vec<_>>().join(" ")
+}
+
+fn since(start: Timestamp, end: Option<Timestamp>) -> String {
+    span(end.unwrap_or_else(Timestamp::now).duration_since(start).as_secs().max(0).unsigned_abs())
+}
+
+pub fn run_time(job: &Job) -> Option<String> {
+    job.started_at.map(|start| since(start, job.ended_at))
+}
+
+fn dollars(amount: Option<f64>) -> String {
+    amount.map_or("unknown".into(), |amount| format!("${amount:.2}"))
+}
+
+fn state(job: &Job) -> String {
+    let detail = match (job.exit_code.filter(|code| *code != 0), &job.signal) {
+        _ if job.state.is_final() && !job.released => Some("teardown unconfirmed".into()),
+        _ if job.state != farfit::JobState::Failed => None,
+        (Some(code), _) => Some(format!("exit {code}")),
+        (None, signal) => signal.clone(),
+    };
+    detail.map_or(job.state.to_string(), |detail| format!("{} ({detail})", job.state))
+}
+
+pub fn jobs(jobs: &[Job]) -> String {
+    let row = |job: &Job| {
+        let (age, ran) = (since(job.created_at, None), run_time(job).unwrap_or("-".into()));
+        [job.id.clone(), job.name.clone(), job.provider.clone(), state(job), age, ran, dollars(job.cost_usd)]
+    };
+    table(Some(["ID", "NAME", "PROVIDER", "STATE", "AGE", "RAN", "COST"]), jobs.iter().map(row))
+}
+
+pub fn job(job: &Job) -> String {
+    let rows = [
+        ("id", Some(job.id.clone())),
+        ("name", Some(job.name.clone())),
+        ("state", Some(state(job))),
+        ("reason", job.message.clone()),
+        ("exit code", job.exit_code.map(|code| code.to_string())),
+        ("signal", job.signal.clone()),
+        ("attempt", Some(job.attempt.to_string())),
+        ("provider", Some(job.provider.clone())),
+        ("machine", Some(job.machine.clone())),
+        ("account", job.account.clone()),
+        ("created", Some(format!("{:.0}", job.created_at))),
+        ("ran", run_time(job)),
+        ("time limit", job.max_seconds.map(span)),
+        ("cost", Some(dollars(job.cost_usd))),
+        ("stored at", Some(job.url.clone())),
+    ];
+    table(None, rows.into_iter().filter_map(|(label, value)| Some([label.into(), value?])))
+}
+
+pub fn plugins(plugins: &[PluginInfo]) -> String {
+    let row = |plugin: &PluginInfo| {
+        let aliases = plugin.descriptor.as_ref().map(|descriptor| descriptor.aliases.join(", ")).unwrap_or_default();
+        let interfaces: Vec<_> = plugin.interfaces.iter().map(ToString::to_string).collect();
+        [
+            plugin.name.clone().unwrap_or("-".into()),
+            aliases,
+            if plugin.error.is_some() { "unusable".into() } else { interfaces.join(", ") },
+            plugin.path.as_ref().map_or("built in".into(), |path| path.display().to_string()),
+        ]
+    };
+    table(Some(["NAME", "ALIASES", "INTERFACES", "PATH"]), plugins.iter().map(row))
+}
+
+pub fn dry_run(run: &DryRun) -> String {
+    let mut lines = vec!["files:".to_owned()];
+    lines.extend(run.files.iter().map(|file| format!("  {file}")));
+    for job in &run.jobs {
+        lines.push(format!("job on {}: {}", job.provider, job.machine));
+        lines
+            .push(format!("  arguments: {}", shlex::try_join(job.args.iter().map(String::as_str)).unwrap_or_default()));
+        lines.push(format!("  price for an hour: {}", dollars(job.hourly_usd)));
+        lines.push(format!("  time limit: {}", job.max_seconds.map_or("none".into(), span)));
+        for request in &job.requests {
+            lines.push(format!("  {}: {} {}", request.operation, request.method, request.url));
+            lines.extend(format!("{:#}", request.body).lines().map(|line| format!("    {line}")));
+        }
+    }
+    lines.join("\n")
+}

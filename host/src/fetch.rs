@@ -1,0 +1,258 @@
+//! Brings a job's files home.
+
+use std::collections::HashSet;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use farfit_core::{Error, Location, Result};
+use serde::Serialize;
+
+use crate::job::{Area, Claim, JobFolder, Saved};
+use crate::project::Entry;
+use crate::storage::{Copy, Place, Transfer, crc_of_file};
+use crate::{Event, Host, Listener, text};
+
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct FetchOptions {
+    /// Look for the job in this store, where this computer need never have seen it.
+    pub url: Option<String>,
+    /// Replace existing files that differ.
+    pub overwrite: bool,
+    /// Bring the checkpoints too, into `checkpoints/`.
+    pub checkpoints: bool,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Fetched {
+    pub job: String,
+    pub dir: PathBuf,
+    /// From `dir`.
+    pub files: Vec<String>,
+    pub bytes: u64,
+}
+
+/// A stored file and its path below the folder.
+struct Wanted {
+    path: String,
+    from: Place,
+    saved: Saved,
+}
+
+/// Where a job is stored, and how far it has come.
+struct Source {
+    id: String,
+    folder: JobFolder,
+    attempt: u32,
+    nodes: u32,
+}
+
+impl Host {
+    /// Copies what the job saved into `dir`, and verifies it. If a file is in the way, nothing is written.
+    pub async fn fetch(
+        &self,
+        job: &str,
+        dir: &Path,
+        options: &FetchOptions,
+        listener: Listener<'_>,
+    ) -> Result<Fetched> {
+        let dir = std::path::absolute(dir)?;
+        check_writable(&dir)?;
+        let source = match &options.url {
+            Some(url) => self.source_in_store(job, url).await?,
+            None => self.source_in_ledger(job).await?,
+        };
+        let wanted = wanted(&source, options, listener).await?;
+
+        let (target, mut copies, mut in_the_way) = (self.path(&dir).await?, Vec::new(), Vec::new());
+        for file in &wanted {
+            match obstacle(&dir, file).await? {
+                Obstacle::Same => {}
+                Obstacle::Different if !options.overwrite => in_the_way.push(file.path.as_str()),
+                found => {
+                    let copy = Copy::new(file.from.clone(), target.join(&file.path), file.saved.size);
+                    copies.push((
+                        file,
+                        Copy { crc64: Some(file.saved.crc64), if_absent: found == Obstacle::None, ..copy },
+                    ));
+                }
+            }
+        }
+        if !in_the_way.is_empty() {
+            let names = in_the_way[..in_the_way.len().min(5)].join(", ");
+            let message = format!(
+                "{} in {} would be replaced: {names}",
+                text::count(in_the_way.len(), "different file"),
+                dir.display()
+            );
+            return Err(Error::bad_input(message).hint("fetch into another folder, or pass --overwrite"));
+        }
+        let (files, copies): (Vec<_>, Vec<_>) = copies.into_iter().unzip();
+        Transfer::all(self, &copies, listener).await?;
+
+        let real = dir.canonicalize().unwrap_or(dir.clone());
+        let mut created = Vec::new();
+        for (file, copy) in files.iter().zip(&copies) {
+            let path = real.join(&file.path);
+            if file.saved.executable {
+                let mode = path.metadata()?.permissions().mode();
+                std::fs::set_permissions(&path, PermissionsExt::from_mode(mode | (mode & 0o444) >> 2))?;
+            }
+            // A file that replaced another is the project's own, and goes with the next job.
+            if copy.if_absent {
+                created.push((path.to_string_lossy().into_owned(), Entry::stamp_of(&path.metadata()?)));
+            }
+        }
+        if !created.is_empty() {
+            self.ledger()?.note_fetched(&source.id, &created).unwrap_or_else(|error| log::warn!("{error}"));
+        }
+        let bytes = wanted.iter().map(|file| file.saved.size).sum();
+        Ok(Fetched { job: source.id, dir, files: wanted.into_iter().map(|file| file.path).collect(), bytes })
+    }
+
+    async fn source_in_ledger(&self, job: &str) -> Result<Source> {
+        let record = self.record(job).await?;
+        let provider = self.reopen(&record.target, Some(&record.id)).await?;
+        // What a runner that died left behind is stored during teardown.
+        if record.state.is_final() && provider.plugin.descriptor.same_machine {
+            self.wait(&record.id, &|_| {}).await?;
+        }
+        let (attempt, folder) = (record.attempt(), self.job_folder(&record, &provider).await?);
+        Ok(Source { folder, attempt: attempt.number, nodes: attempt.nodes(), id: record.id.clone() })
+    }
+
+    async fn source_in_store(&self, job: &str, url: &str) -> Result<Source> {
+        let store = self.place(&Location::parse(url, &std::env::current_dir()?)?, None).await?;
+        let (folder, spec) = JobFolder::find(&store, job).await?;
+        let nodes = folder.claim(1).get_json::<Claim>().await?.and_then(|claim| claim.hardware.nodes).unwrap_or(1);
+        let mut attempt = 1;
+        while folder.claim(attempt + 1).stat().await?.is_some()
+            || folder.node(attempt + 1, 0).seat().stat().await?.is_some()
+        {
+            attempt += 1;
+        }
+        Ok(Source { id: spec.id, folder, attempt, nodes })
+    }
+}
+
+async fn wanted(source: &Source, options: &FetchOptions, listener: Listener<'_>) -> Result<Vec<Wanted>> {
+    let mut wanted = Vec::new();
+    let mut names = Names::default();
+    let mut found = false;
+    for rank in 0..source.nodes {
+        let Some((node, mut manifest)) = source.folder.newest_save(source.attempt, rank).await? else { continue };
+        found = true;
+        if !manifest.last {
+            listener(Event::Warning(format!(
+                "{} has not stored its final files; these are from its latest save",
+                source.id
+            )));
+        }
+        let base = if rank == 0 { String::new() } else { format!("node-{rank}/") };
+        manifest.files.sort_by_key(|file| file.area);
+        for saved in manifest.files {
+            let path = match saved.area {
+                Area::Checkpoints if !options.checkpoints => continue,
+                Area::Checkpoints => format!("{base}checkpoints/{}", saved.path),
+                Area::Outputs | Area::Project => format!("{base}{}", saved.path),
+            };
+            wanted.push(Wanted { path: names.take(path, saved.area), from: node.place.join(&saved.object), saved });
+        }
+    }
+    if !found {
+        return Err(Error::not_found(format!("{} has stored no files", source.id))
+            .hint(format!("if it is still running, wait for it: farfit wait {}", source.id)));
+    }
+    Ok(wanted)
+}
+
+/// Gives each file a path of its own, although the areas share one folder.
+#[derive(Default)]
+struct Names {
+    files: HashSet<PathBuf>,
+    folders: HashSet<PathBuf>,
+}
+
+impl Names {
+    fn take(&mut self, wished: String, area: Area) -> String {
+        let is_free =
+            |path: &Path| !self.folders.contains(path) && path.ancestors().all(|part| !self.files.contains(part));
+        let mut path = wished.clone();
+        for underscores in 1.. {
+            if is_free(Path::new(&path)) {
+                break;
+            }
+            path = format!("{}{area}/{wished}", "_".repeat(underscores));
+        }
+        self.folders.extend(Path::new(&path).ancestors().skip(1).map(Into::into));
+        self.files.insert(path.clone().into());
+        path
+    }
+}
+
+#[derive(PartialEq)]
+enum Obstacle {
+    None,
+    Same,
+    Different,
+}
+
+async fn obstacle(dir: &Path, file: &Wanted) -> Result<Obstacle> {
+    let blocked = |path: &Path, why| {
+        Err(Error::bad_input(format!("{} is {why}", path.display())).hint("fetch into another folder"))
+    };
+    for folder in Path::new(&file.path)
+        .ancestors()
+        .skip(1)
+        .filter(|folder| *folder != Path::new(""))
+        .map(|folder| dir.join(folder))
+    {
+        match folder.symlink_metadata() {
+            Ok(found) if found.is_symlink() => return blocked(&folder, "a link, which fetch does not write through"),
+            Ok(found) if !found.is_dir() => return blocked(&folder, "a file, where the job has a folder"),
+            _ => {}
+        }
+    }
+    let path = dir.join(&file.path);
+    let Ok(found) = path.symlink_metadata() else { return Ok(Obstacle::None) };
+    if found.is_dir() {
+        return blocked(&path, "a folder, where the job has a file");
+    }
+    let same =
+        found.is_file() && found.len() == file.saved.size && crc_of_file(&path, found.len()).await? == file.saved.crc64;
+    Ok(if same { Obstacle::Same } else { Obstacle::Different })
+}
+
+/// Whether `dir` is a folder that can be written, or can be made.
+pub fn check_writable(dir: &Path) -> Result<()> {
+    let existing = dir.ancestors().find(|folder| folder.exists()).unwrap_or(dir);
+    let why = match rustix::fs::access(existing, rustix::fs::Access::WRITE_OK) {
+        _ if !existing.is_dir() => format!("{} is a file", existing.display()),
+        Err(error) => std::io::Error::from(error).to_string(),
+        Ok(()) => return Ok(()),
+    };
+    Err(Error::bad_input(format!("cannot write to {}: {why}", dir.display()))
+        .hint("choose another folder for the outputs"))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn no_file_lands_on_or_below_another(paths in prop::collection::vec("(a|b|_project)(/(a|b)){0,2}", 1..12)) {
+            let mut names = Names::default();
+            let taken: Vec<_> = paths.iter().map(|path| names.take(path.clone(), Area::Project)).collect();
+            prop_assert_eq!(&taken[0], &paths[0]);
+            for (index, path) in taken.iter().enumerate() {
+                prop_assert!(taken.iter().enumerate().all(|(i, other)| i == index || !Path::new(path).starts_with(other)));
+            }
+        }
+    }
+}

@@ -1,0 +1,44 @@
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use farfit_core::Result;
+use tokio_util::task::TaskTracker;
+
+use crate::dirs::Dirs;
+use crate::ledger::Ledger;
+use crate::plugins::Registry;
+use crate::settings::UserConfig;
+
+/// One user's farfit: settings, plugins and jobs.
+pub struct Host {
+    pub(crate) dirs: Dirs,
+    pub(crate) executable: PathBuf,
+    pub(crate) config: UserConfig,
+    pub(crate) plugins: Registry,
+    /// Uploads that are being begun, and are not yet in the journal.
+    pub(crate) beginning: TaskTracker,
+    ledger: Mutex<Option<Arc<Ledger>>>,
+}
+
+impl Host {
+    /// `executable` is the `farfit` program, which runs the jobs and the supervisor. Nothing is created yet.
+    pub fn open(executable: PathBuf) -> Result<Self> {
+        let dirs = Dirs::from_environment()?;
+        let config = UserConfig::load(&dirs.config_file)?;
+        Ok(Self::with(executable, dirs, config))
+    }
+
+    pub(crate) fn with(executable: PathBuf, dirs: Dirs, config: UserConfig) -> Self {
+        let plugins = Registry::new(&executable, &dirs, &config);
+        Self { dirs, executable, config, plugins, beginning: TaskTracker::new(), ledger: Mutex::default() }
+    }
+
+    /// Opened on first use, so that a refused request leaves no trace.
+    pub(crate) fn ledger(&self) -> Result<Arc<Ledger>> {
+        let mut ledger = self.ledger.lock().unwrap_or_else(PoisonError::into_inner);
+        match &*ledger {
+            Some(open) => Ok(open.clone()),
+            None => Ok(ledger.insert(Arc::new(Ledger::open(&self.dirs.state)?)).clone()),
+        }
+    }
+}

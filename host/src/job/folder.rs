@@ -1,0 +1,145 @@
+//! Where everything of a job lies in its store.
+
+use bytes::Bytes;
+use farfit_core::{Error, Plan, Result};
+use futures::future::try_join_all;
+
+use super::{Claim, JobSpec, Manifest, NodeStatus, Record, check_format};
+use crate::storage::Place;
+use crate::text;
+
+/// An object cannot be appended to, so a log in a bucket is a row of objects of this size. The last one is rewritten.
+pub const LOG_SEGMENT: u64 = 256 << 10;
+
+#[derive(Clone)]
+pub struct JobFolder {
+    pub place: Place,
+}
+
+impl JobFolder {
+    pub fn new(store: &Place, id: &str) -> Self {
+        Self { place: store.join(format_args!("jobs/{id}")) }
+    }
+
+    /// An empty object for each job of this name or tag, so that it is found without listing every job.
+    fn index(store: &Place, name: &str) -> Place {
+        store.join(format_args!("names/{}", text::digest([name])))
+    }
+
+    pub async fn create(store: &Place, spec: &JobSpec) -> Result<()> {
+        let mut names = vec![&spec.name, &spec.tag];
+        names.dedup();
+        let entry = format!("{:020}-{}", spec.created.as_nanosecond(), spec.id);
+        let index =
+            async |name: &String| Self::index(store, name).join(&entry).write(&Default::default(), Bytes::new()).await;
+        let own = Self::new(store, &spec.id).spec();
+        futures::try_join!(own.put_json(spec), try_join_all(names.into_iter().map(index))).map(drop)
+    }
+
+    /// The job with this id, or the newest with this name or tag.
+    pub async fn find(store: &Place, job: &str) -> Result<(Self, JobSpec)> {
+        let newest = Self::index(store, job).list().await?.pop();
+        let id = newest.as_ref().and_then(|entry| entry.path.split_once('-')).map_or(job, |(_, id)| id);
+        let folder = Self::new(store, id);
+        let spec = if text::slug(id, 50, "") == id { folder.read_spec().await? } else { None };
+        let missing =
+            || Error::bad_input(format!("there is no job `{job}` in {store}")).hint("check the tag and the URL");
+        Ok((folder, spec.ok_or_else(missing)?))
+    }
+
+    pub fn spec(&self) -> Place {
+        self.place.join("job.json")
+    }
+
+    pub async fn read_spec(&self) -> Result<Option<JobSpec>> {
+        let Some(json) = self.spec().get_json::<serde_json::Value>().await? else { return Ok(None) };
+        check_format(json["format"].as_u64().unwrap_or_default() as u32, self.spec())?;
+        Ok(Some(serde_json::from_value(json)?))
+    }
+
+    pub fn secrets(&self) -> Place {
+        self.place.join("secrets.json")
+    }
+
+    pub async fn remove_secrets(&self) -> Result<()> {
+        self.place.remove(["secrets.json"]).await
+    }
+
+    pub fn claim(&self, attempt: u32) -> Place {
+        self.place.join(format_args!("attempt-{attempt}/claim.json"))
+    }
+
+    pub async fn claim_attempt(&self, record: &Record, plan: &Plan) -> Result<()> {
+        let attempt = record.attempt().clone();
+        let claim = Claim {
+            at: attempt.submitted,
+            run: attempt.run,
+            request: record.request.clone(),
+            hardware: attempt.hardware,
+            container: record.request.image.clone().filter(|_| plan.image.is_none()),
+            in_image: record.request.image.is_some() || plan.image.is_some(),
+            restarts: attempt.restarts,
+        };
+        if self.claim(attempt.number).claim(&claim).await? {
+            return Ok(());
+        }
+        Err(Error::other(format!("attempt {} of {} was started from elsewhere", attempt.number, record.id)))
+    }
+
+    pub fn node(&self, attempt: u32, rank: u32) -> NodeFolder {
+        NodeFolder { place: self.place.join(format_args!("attempt-{attempt}/node-{rank}")) }
+    }
+
+    pub async fn statuses(&self, attempt: u32, nodes: u32) -> Result<Vec<Option<NodeStatus>>> {
+        try_join_all((0..nodes).map(async |rank| self.node(attempt, rank).status().get_json().await)).await
+    }
+
+    /// The newest save of a node, in `attempt` or before it.
+    pub async fn newest_save(&self, attempt: u32, rank: u32) -> Result<Option<(NodeFolder, Manifest)>> {
+        for node in (1..=attempt).rev().map(|attempt| self.node(attempt, rank)) {
+            if let Some(manifest) = node.manifest().get_json::<Manifest>().await? {
+                return manifest.check().map(|()| Some((node, manifest)));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// What one machine wrote in one attempt.
+#[derive(Clone)]
+pub struct NodeFolder {
+    pub place: Place,
+}
+
+impl NodeFolder {
+    /// Created once, by the runner that takes this place.
+    pub fn seat(&self) -> Place {
+        self.place.join("seat.json")
+    }
+
+    pub fn status(&self) -> Place {
+        self.place.join("status.json")
+    }
+
+    pub fn manifest(&self) -> Place {
+        self.place.join("manifest.json")
+    }
+
+    /// The whole log, in a store that is a folder.
+    pub fn log_file(&self) -> Option<Place> {
+        self.place.location.as_path().map(|_| self.place.join("log.txt"))
+    }
+
+    pub fn log_segment(&self, index: u64) -> Place {
+        self.place.join(format_args!("log/{index:06}.txt"))
+    }
+
+    /// Some of the log from `offset`; nothing once the reader has caught up.
+    pub async fn read_log(&self, offset: u64) -> Result<Bytes> {
+        let (object, start) = match self.log_file() {
+            Some(file) => (file, offset),
+            None => (self.log_segment(offset / LOG_SEGMENT), offset % LOG_SEGMENT),
+        };
+        Ok(object.read_if_there(start, 1 << 20).await?.unwrap_or_default())
+    }
+}

@@ -1,0 +1,178 @@
+//! What the ledger keeps of a job. It holds no secret, argument or variable.
+
+use farfit_core::{Hardware, JobRequest, Labels, Location, Plan, Run, Timestamp};
+use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
+
+use super::{Exit, Job, JobSpec, JobState};
+use crate::plugins::Target;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub id: String,
+    pub name: String,
+    pub tag: String,
+    pub created: Timestamp,
+    pub target: Target,
+    pub store: Location,
+    pub request: JobRequest,
+    pub has_secrets: bool,
+    pub stop_grace_secs: u64,
+    pub state: JobState,
+    pub message: Option<String>,
+    /// Never empty once recorded.
+    pub attempts: Vec<Attempt>,
+    /// Stored apart, since anyone may set it while another process holds the job.
+    #[serde(skip)]
+    pub cancel_requested: bool,
+}
+
+/// What the host still owes an attempt.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    /// The intent is recorded. The provider may or may not have heard of it.
+    Submitting,
+    Live,
+    /// The outcome is known; the provider has yet to confirm that the run is gone.
+    Ending,
+    Released,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub number: u32,
+    pub run: Run,
+    pub labels: Labels,
+    pub phase: Phase,
+    pub machine: String,
+    /// The request's, with the accelerators that the plan chose.
+    pub hardware: Hardware,
+    pub restarts: bool,
+    pub hourly_usd: Option<f64>,
+    pub submitted: Timestamp,
+    /// Whether the provider is known to have accepted the run, or refused it. If not, it may yet appear.
+    pub answered: bool,
+    pub started: Option<Timestamp>,
+    pub stop_sent: Option<Timestamp>,
+    pub ended: Option<Timestamp>,
+    pub billed_seconds: Option<u64>,
+    pub exit: Option<Exit>,
+}
+
+impl Attempt {
+    pub fn nodes(&self) -> u32 {
+        self.hardware.nodes.unwrap_or(1)
+    }
+
+    fn cost(&self, now: Timestamp) -> Option<f64> {
+        let elapsed = self.started.map_or(0.0, |start| self.ended.unwrap_or(now).duration_since(start).as_secs_f64());
+        Some(self.hourly_usd? * self.billed_seconds.map_or(elapsed.max(0.0), |billed| billed as f64) / 3600.0)
+    }
+}
+
+impl Record {
+    pub fn new(spec: &JobSpec, target: Target, store: Location, request: JobRequest) -> Self {
+        Self {
+            id: spec.id.clone(),
+            name: spec.name.clone(),
+            tag: spec.tag.clone(),
+            created: spec.created,
+            target,
+            store,
+            request,
+            has_secrets: !spec.secrets.is_empty(),
+            stop_grace_secs: spec.stop_grace_secs,
+            state: JobState::Queued,
+            message: None,
+            attempts: Vec::new(),
+            cancel_requested: false,
+        }
+    }
+
+    /// Names the next attempt, before the provider hears of it.
+    pub fn begin_attempt(&mut self, plan: &Plan, owner: String) {
+        /// Time that a run may spend waiting for capacity and storing its outputs.
+        const SLACK: SignedDuration = SignedDuration::from_hours(7 * 24);
+        let number = self.attempts.last().map_or(1, |last| last.number + 1);
+        let now = Timestamp::now();
+        let expires = self.request.max_seconds.map(|limit| now + SignedDuration::from_secs(limit as i64) + SLACK);
+        self.attempts.push(Attempt {
+            number,
+            run: Run { name: format!("farfit-{}-{number}", self.id), zone: plan.zone.clone() },
+            labels: Labels { owner, job: Some(self.id.clone()), attempt: Some(number), kept: false, expires },
+            phase: Phase::Submitting,
+            machine: plan.gpus.iter().fold(plan.machine.clone(), |machine, gpus| match &gpus.model {
+                Some(_) => format!("{machine} ({gpus})"),
+                None => format!("{machine} ({})", crate::text::count(gpus.count as usize, "GPU")),
+            }),
+            hardware: Hardware {
+                gpus: plan.gpus.clone(),
+                tpus: plan.tpus.clone(),
+                nodes: plan.nodes,
+                ..self.request.hardware.clone()
+            },
+            restarts: plan.restarts,
+            hourly_usd: plan.hourly_usd,
+            submitted: now,
+            answered: false,
+            started: None,
+            stop_sent: None,
+            ended: None,
+            billed_seconds: None,
+            exit: None,
+        });
+        (self.state, self.message, self.cancel_requested) = (JobState::Starting, None, false);
+    }
+
+    pub fn attempt(&self) -> &Attempt {
+        &self.attempts[self.attempts.len() - 1]
+    }
+
+    pub fn attempt_mut(&mut self) -> &mut Attempt {
+        let last = self.attempts.len() - 1;
+        &mut self.attempts[last]
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.attempt().phase != Phase::Released
+    }
+
+    /// Fixes the outcome. What is left is to tear down.
+    pub fn end(&mut self, state: JobState, message: Option<String>, at: Timestamp) {
+        (self.state, self.message) = (state, message);
+        let attempt = self.attempt_mut();
+        (attempt.phase, attempt.ended) = (Phase::Ending, Some(at));
+    }
+
+    pub fn view(&self) -> Job {
+        let (attempt, now) = (self.attempt(), Timestamp::now());
+        let (exit_code, signal) = match &attempt.exit {
+            Some(Exit::Code(code)) => (Some(*code), None),
+            Some(Exit::Signal(name)) => (None, Some(name.clone())),
+            None => (None, None),
+        };
+        Job {
+            id: self.id.clone(),
+            name: self.name.clone(),
+            tag: self.tag.clone(),
+            provider: self.target.provider.clone(),
+            state: self.state,
+            message: self.message.clone(),
+            attempt: attempt.number,
+            exit_code,
+            signal,
+            cost_usd: self.attempts.iter().map(|attempt| attempt.cost(now)).sum(),
+            hourly_usd: attempt.hourly_usd,
+            machine: attempt.machine.clone(),
+            account: Some(self.target.account.clone()).filter(|account| !account.is_empty()),
+            resource: attempt.run.name.clone(),
+            released: !self.is_active(),
+            max_seconds: self.request.max_seconds,
+            created_at: self.created,
+            started_at: self.attempts.iter().find_map(|attempt| attempt.started),
+            ended_at: attempt.ended,
+            url: self.store.join(format_args!("jobs/{}", self.id)).to_string(),
+        }
+    }
+}

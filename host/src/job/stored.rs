@@ -1,0 +1,209 @@
+//! The JSON files in a job's folder, through which the host and the runner talk.
+//!
+//! Every later release must read them: add fields with defaults, and raise [`FORMAT`] for anything else.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use farfit_core::{Context, Error, Hardware, JobRequest, Location, Result, Run, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::project::{Environment, generated};
+use crate::storage::packs::Pack;
+use crate::text;
+
+/// The version of a job's folder, and of the runner's command line.
+pub const FORMAT: u32 = 1;
+
+pub fn check_format(found: u32, what: impl fmt::Display) -> Result<()> {
+    if found > FORMAT {
+        return Err(Error::unsupported(format!("{what} has format {found}, and this farfit reads up to {FORMAT}"))
+            .hint("upgrade farfit"));
+    }
+    Ok(())
+}
+
+/// `job.json`: what to run. It never changes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct JobSpec {
+    pub format: u32,
+    pub id: String,
+    pub name: String,
+    pub tag: String,
+    pub created: Timestamp,
+    pub provider: String,
+    pub code: Vec<Pack>,
+    /// From the project's root.
+    pub working_dir: String,
+    pub program: Program,
+    pub args: Vec<String>,
+    pub resume_args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    /// Their names. The values wait in `secrets.json`.
+    pub secrets: Vec<String>,
+    pub inputs: BTreeMap<String, Input>,
+    pub entry_script: String,
+    pub environment: Environment,
+    pub outputs_exclude: Vec<String>,
+    pub stop_grace_secs: u64,
+}
+
+impl JobSpec {
+    /// A job with no project.
+    pub fn bare(id: String, program: Program) -> Self {
+        Self {
+            format: FORMAT,
+            name: id.clone(),
+            tag: id.clone(),
+            id,
+            created: Timestamp::now(),
+            provider: String::new(),
+            code: Vec::new(),
+            working_dir: String::new(),
+            program,
+            args: Vec::new(),
+            resume_args: Vec::new(),
+            env: BTreeMap::new(),
+            secrets: Vec::new(),
+            inputs: BTreeMap::new(),
+            entry_script: generated::default_entry_script(),
+            environment: Environment::default(),
+            outputs_exclude: Vec::new(),
+            stop_grace_secs: 30,
+        }
+    }
+}
+
+/// Paths are from the project's root.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Program {
+    Script(String),
+    Notebook(String),
+    Shell(String),
+    Module(String),
+    Command(String),
+}
+
+impl Program {
+    pub fn file(&self) -> Option<&str> {
+        match self {
+            Self::Script(path) | Self::Notebook(path) | Self::Shell(path) => Some(path),
+            Self::Module(_) | Self::Command(_) => None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Input {
+    /// A path on the job's machine, or a URL to copy there.
+    At(Location),
+    /// A folder of the submitting computer.
+    Packed(Vec<Pack>),
+    /// The script is given the URL itself.
+    Url(Location),
+}
+
+/// `attempt-N/claim.json`: created once, by whoever starts the attempt.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    pub at: Timestamp,
+    pub run: Run,
+    /// What was asked for, and what each machine was planned to have.
+    pub request: JobRequest,
+    pub hardware: Hardware,
+    /// The runner starts the script in this image.
+    pub container: Option<String>,
+    /// The script runs in an image, that one or the service's.
+    pub in_image: bool,
+    pub restarts: bool,
+}
+
+/// `attempt-N/node-R/status.json`: the runner's word.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct NodeStatus {
+    pub updated: Timestamp,
+    /// What it waits for, before it starts.
+    pub waiting: Option<String>,
+    pub started: Option<Timestamp>,
+    /// Written last, once the log and the outputs are stored.
+    pub ending: Option<Ending>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Ending {
+    /// `None` if the script never ran.
+    pub exit: Option<Exit>,
+    pub interrupted: Option<Interruption>,
+    /// What went wrong outside the script.
+    pub error: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Exit {
+    Code(i32),
+    Signal(String),
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(f, "exited with code {code}"),
+            Self::Signal(name) if name == "SIGKILL" => write!(f, "was killed by {name}, perhaps for lack of memory"),
+            Self::Signal(name) => write!(f, "was killed by {name}"),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Interruption {
+    /// The runner got SIGTERM, and cannot tell from whom.
+    Stop,
+    Deadline,
+    Preemption,
+}
+
+/// `attempt-N/node-R/manifest.json`: the files of one save. Only what it lists counts as stored.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Manifest {
+    /// False for a save that was made while the script ran.
+    pub last: bool,
+    pub files: Vec<Saved>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Saved {
+    pub area: Area,
+    pub path: String,
+    pub size: u64,
+    pub crc64: u64,
+    pub executable: bool,
+    /// From the node's folder.
+    pub object: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Area {
+    Outputs,
+    /// What the script made or changed in its copy of the project.
+    Project,
+    Checkpoints,
+}
+
+impl fmt::Display for Area {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl Manifest {
+    /// Anyone who can write to the store can write a manifest, so its paths are not trusted.
+    pub fn check(&self) -> Result<()> {
+        let mut paths = self.files.iter().flat_map(|file| [&file.path, &file.object]);
+        paths.try_for_each(|path| text::check_relative(path)).context(|| "the job's manifest cannot be trusted")
+    }
+}

@@ -1,0 +1,154 @@
+//! Opens a provider, and reopens it later for the same account.
+
+use std::path::PathBuf;
+use std::sync::{Arc, PoisonError};
+
+use farfit_core::boundary::Proxy;
+use farfit_core::{Error, ErrorKind, Opening, Result, Settings};
+use serde::{Deserialize, Serialize};
+use tokio::sync::OnceCell;
+
+use super::{Plugin, Registry, loader};
+use crate::settings::{Entry, SettingsFile, provider_settings};
+use crate::{Host, dirs};
+
+/// An open provider.
+pub struct Opened {
+    pub plugin: Plugin,
+    pub proxy: Proxy,
+    pub settings: Settings,
+    account: OnceCell<farfit_core::Account>,
+}
+
+/// How to reopen a provider from any shell. It holds no secret.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Target {
+    pub provider: String,
+    pub plugin: Option<PathBuf>,
+    pub account: String,
+    pub settings: Settings,
+    /// The keys of the secret settings that were in use.
+    pub secret_keys: Vec<String>,
+}
+
+impl Opened {
+    fn is_secret(&self, key: &str) -> bool {
+        self.plugin.descriptor.settings.iter().any(|setting| setting.secret && setting.key == key)
+    }
+
+    pub fn secret_settings(&self) -> Settings {
+        Settings(self.settings.0.clone().into_iter().filter(|(key, _)| self.is_secret(key)).collect())
+    }
+
+    pub async fn account(&self) -> Result<&farfit_core::Account> {
+        self.account.get_or_try_init(|| self.proxy.account()).await
+    }
+
+    /// Pinned to the account, if that has been asked for.
+    pub fn target(&self) -> Target {
+        let account = self.account.get().cloned().unwrap_or_default();
+        let settings = self.settings.0.clone().into_iter().chain(account.settings.0);
+        Target {
+            provider: self.plugin.name().into(),
+            plugin: self.plugin.path.clone(),
+            account: account.id,
+            settings: Settings(settings.filter(|(key, _)| !self.is_secret(key)).collect()),
+            secret_keys: self.secret_settings().0.into_keys().collect(),
+        }
+    }
+}
+
+impl Registry {
+    pub async fn open(&self, plugin: Plugin, settings: Settings) -> Result<Arc<Opened>> {
+        let state_dir = self.state.join(&plugin.descriptor.name);
+        let opening = Opening { settings, driver: plugin.driver.clone(), state_dir, on_machine: self.on_machine };
+        let key = serde_json::to_string(&(&plugin.path, &opening))?;
+        let open = || self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(opened) = open().get(&key) {
+            return Ok(opened.clone());
+        }
+        let origin = plugin.path.as_ref().map_or_else(|| plugin.name().into(), |path| path.display().to_string());
+        let proxy = Proxy::open(loader::table(plugin.path.as_deref())?, origin, self.timeout, &opening).await?;
+        let opened = Arc::new(Opened { plugin, proxy, settings: opening.settings, account: OnceCell::new() });
+        open().insert(key, opened.clone());
+        Ok(opened)
+    }
+
+    /// The recorded file if it is still there, otherwise whichever has the name now.
+    async fn recorded(&self, target: &Target) -> Result<Plugin> {
+        if let Some(path) = target.plugin.as_ref().filter(|path| path.exists()) {
+            let descriptor = self.search.describe(path, true).await?;
+            if let Some(plugin) =
+                (Plugin { path: Some(path.clone()), descriptor, driver: None }).answering_to(&target.provider)
+            {
+                return Ok(plugin);
+            }
+        }
+        Ok(self.named(&target.provider).await?.swap_remove(0))
+    }
+}
+
+impl Host {
+    /// Opens a provider with the user's settings, a project's and the flags.
+    pub(crate) async fn open_provider(
+        &self,
+        plugin: Plugin,
+        project: &SettingsFile,
+        flags: &[Entry],
+    ) -> Result<Arc<Opened>> {
+        let settings = provider_settings(&plugin.descriptor, &[&self.config.file, project], flags)?;
+        self.plugins.open(plugin, settings).await
+    }
+
+    /// Opens a provider as it was recorded. Credentials that were given as settings come from the user's present
+    /// ones or, for an active job, from its own file.
+    pub(crate) async fn reopen(&self, target: &Target, job: Option<&str>) -> Result<Arc<Opened>> {
+        let plugin = self.plugins.recorded(target).await?;
+        let mut secrets = Vec::new();
+        if !target.secret_keys.is_empty() {
+            let present = provider_settings(&plugin.descriptor, &[&self.config.file], &[]).unwrap_or_default();
+            let saved =
+                job.and_then(|job| serde_json::from_slice(&std::fs::read(self.credentials_file(job)).ok()?).ok());
+            let only_secrets = |mut all: Settings| {
+                all.0.retain(|key, _| plugin.descriptor.settings.iter().any(|s| s.secret && s.key == *key));
+                Some(all).filter(|secrets| !secrets.0.is_empty())
+            };
+            secrets.extend([Some(present), saved].into_iter().flatten().filter_map(only_secrets));
+        }
+        let mut outcome = Err(Error::other("no credentials were tried"));
+        for Settings(secrets) in if secrets.is_empty() { vec![Settings::default()] } else { secrets } {
+            let settings = Settings(target.settings.0.clone().into_iter().chain(secrets).collect());
+            outcome = self.open_account(plugin.clone(), settings, &target.account).await;
+            if outcome.is_ok() {
+                break;
+            }
+        }
+        outcome
+    }
+
+    /// "Not found" means nothing in another account.
+    async fn open_account(&self, plugin: Plugin, settings: Settings, wanted: &str) -> Result<Arc<Opened>> {
+        let opened = self.plugins.open(plugin, settings).await?;
+        if !wanted.is_empty() && opened.account().await?.id != wanted {
+            let message = format!(
+                "the job is in the account {wanted}, but the credentials are for {}",
+                opened.account().await?.id
+            );
+            return Err(Error::new(ErrorKind::Auth, message).hint("sign in to the job's account"));
+        }
+        Ok(opened)
+    }
+
+    /// Keeps a job's credentials for the supervisor, which has not got the user's environment.
+    pub(crate) fn save_credentials(&self, job: &str, opened: &Opened) -> Result<()> {
+        let secrets = opened.secret_settings();
+        if secrets.0.is_empty() {
+            return Ok(());
+        }
+        dirs::write_private(&self.credentials_file(job), &serde_json::to_vec(&secrets)?)
+    }
+
+    pub(crate) fn credentials_file(&self, job: &str) -> PathBuf {
+        self.dirs.state.join("credentials").join(job)
+    }
+}

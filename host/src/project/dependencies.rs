@@ -1,0 +1,319 @@
+//! Turns a project's dependency file into what the entry script installs.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use farfit_core::{Error, Result};
+use pep440_rs::{Version, VersionSpecifiers};
+use serde::{Deserialize, Serialize};
+
+use super::Project;
+use super::requirements::{Requirements, local_target};
+use crate::text;
+
+/// In the order of preference.
+const FILES: [&str; 5] = ["requirements.txt", "pyproject.toml", "setup.py", "environment.yml", "environment.yaml"];
+
+/// The Python environment of a job.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Environment {
+    /// Names the cached environment. Empty if the project has no dependency file.
+    pub key: String,
+    pub requirements: String,
+    pub constraints: String,
+    /// The project's own packages, by folder. They are installed apart, so that an edit rebuilds nothing else.
+    pub packages: Vec<String>,
+    /// A conda environment file, and the folder that its relative paths start from.
+    pub conda: Option<(String, String)>,
+    pub requires_python: String,
+    /// The versions that meet it, newest first: whole series such as `3.12`, and single releases.
+    pub pythons: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+struct PyProject {
+    project: Option<Metadata>,
+    build_system: Option<toml::Table>,
+    tool: toml::Table,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+struct Metadata {
+    name: String,
+    requires_python: String,
+    dynamic: Vec<String>,
+    dependencies: Vec<String>,
+    optional_dependencies: BTreeMap<String, Vec<String>>,
+}
+
+/// The dependency files in a folder, in any letter case, best first.
+pub fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let names = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
+    let mut found: Vec<_> =
+        names.filter_map(|name| Some((FILES.iter().position(|f| name.eq_ignore_ascii_case(f))?, name))).collect();
+    found.sort();
+    found.into_iter().map(|(_, name)| folder.join(name)).filter(|path| path.is_file()).collect()
+}
+
+fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    extensions.iter().any(|wanted| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(wanted)))
+}
+
+impl Environment {
+    /// `extras` must exist; of `hardware_extras`, the first that the project defines is added.
+    pub fn of(project: &Project, envfile: Option<&Path>, extras: &[String], hardware_extras: &[&str]) -> Result<Self> {
+        let candidates = match envfile {
+            Some(file) => vec![
+                file.canonicalize()
+                    .map_err(|error| Error::bad_input(format!("--envfile {}: {error}", file.display())))?,
+            ],
+            None if project.artifact_only => Vec::new(),
+            None => files_in(&project.root),
+        };
+        let package = candidates.iter().find(|file| has_extension(file, &["toml", "py"]));
+        let package = package.map(|file| Package::read(file)).transpose()?.filter(Package::declares_anything);
+        let chosen = candidates.iter().find(|file| package.is_some() || !has_extension(file, &["toml", "py"]));
+
+        let mut environment = Self::default();
+        let mut pip = Requirements::default();
+        match chosen {
+            Some(file) if has_extension(file, &["yml", "yaml"]) => environment.read_conda(project, file, &mut pip)?,
+            Some(file) if !has_extension(file, &["toml", "py"]) => pip.read(file)?,
+            _ => {}
+        }
+        let is_chosen = chosen.is_some_and(|file| has_extension(file, &["toml", "py"]));
+        match &package {
+            Some(package) if is_chosen || !extras.is_empty() => {
+                package.require(project, extras, hardware_extras, &mut pip)?
+            }
+            None if !extras.is_empty() => {
+                return Err(Error::bad_input("--extras needs a pyproject.toml or setup.py that defines them")
+                    .hint("leave --extras out, or name that file with --envfile"));
+            }
+            _ => {}
+        }
+        if let Some(metadata) = package.as_ref().and_then(|package| package.toml.project.as_ref()) {
+            environment.pythons = pythons(&metadata.requires_python)?;
+            environment.requires_python = metadata.requires_python.clone();
+        }
+        if chosen.is_some() {
+            environment.seal(project, pip)?;
+        }
+        Ok(environment)
+    }
+
+    fn read_conda(&mut self, project: &Project, file: &Path, pip: &mut Requirements) -> Result<()> {
+        let folder = file.parent().unwrap_or(file);
+        let mut yaml = String::new();
+        for line in text::read(file)?.lines() {
+            let item = line.trim_start().strip_prefix("- ").unwrap_or_default().trim();
+            match local_target(item).filter(|target| target.starts_with('.')) {
+                Some(target) => {
+                    pip.local.push(folder.join(target.split('[').next().unwrap_or(target)));
+                    yaml += &line.replace(item, target);
+                }
+                None => yaml += line,
+            }
+            yaml.push('\n');
+            // conda reads that file itself, but the cached environment depends on it too.
+            if let Some(nested) = item.strip_prefix("-r ") {
+                yaml += &format!(
+                    "# {}\n",
+                    text::digest([text::read(&folder.join(nested.trim().trim_start_matches("file:")))?])
+                );
+            }
+        }
+        self.conda = Some((yaml, project.relative(folder).unwrap_or_default()));
+        Ok(())
+    }
+
+    /// Takes the key from all that decides what is installed.
+    fn seal(&mut self, project: &Project, pip: Requirements) -> Result<()> {
+        let mut inputs = Vec::new();
+        for typed in &pip.local {
+            let path = project.root.join(typed).canonicalize().ok().filter(|path| path.starts_with(&project.root));
+            let path = path.ok_or_else(|| {
+                Error::bad_input(format!(
+                    "the requirement {} is not in the project {}",
+                    typed.display(),
+                    project.root.display()
+                ))
+                .hint("move it there, or put a farfit.toml in a folder that holds both")
+            })?;
+            if path.is_dir() {
+                let declarations = files_in(&path).into_iter().chain([path.join("setup.cfg")]);
+                inputs.extend(declarations.filter_map(|file| text::read(&file).ok()));
+                self.packages.push(format!("./{}", project.relative(&path).unwrap_or_default()));
+            } else {
+                inputs.push(blake3::Hasher::new().update_reader(std::fs::File::open(path)?)?.finalize().to_string());
+            }
+        }
+        self.packages.dedup();
+        (self.requirements, self.constraints) = (pip.requirements, pip.constraints);
+        inputs.push(serde_json::to_string(self)?);
+        self.key = text::digest(inputs);
+        Ok(())
+    }
+}
+
+/// A folder with a `pyproject.toml`, a `setup.py`, or both.
+struct Package {
+    folder: PathBuf,
+    toml: PyProject,
+    /// The text of `setup.py` and `setup.cfg`.
+    setup: String,
+}
+
+impl Package {
+    fn read(file: &Path) -> Result<Self> {
+        let folder = file.parent().unwrap_or(file).to_owned();
+        let toml_file = if has_extension(file, &["toml"]) { file.into() } else { folder.join("pyproject.toml") };
+        let source = if toml_file.is_file() { text::read(&toml_file)? } else { String::new() };
+        let toml = toml::from_str(&source).map_err(|error| text::toml_error(&toml_file, &source, &error))?;
+        let setup = text::read(&folder.join("setup.py"))
+            .map(|py| py + &text::read(&folder.join("setup.cfg")).unwrap_or_default());
+        Ok(Self { folder, toml, setup: setup.unwrap_or_default() })
+    }
+
+    /// Many a `pyproject.toml` only configures tools.
+    fn declares_anything(&self) -> bool {
+        self.toml.project.is_some() || self.is_built()
+    }
+
+    fn is_built(&self) -> bool {
+        let dynamic =
+            self.toml.project.iter().flat_map(|project| &project.dynamic).any(|key| key.ends_with("dependencies"));
+        self.toml.build_system.is_some() || !self.setup.is_empty() || dynamic
+    }
+
+    fn extra(&self, name: &str) -> Option<&[String]> {
+        let same = |own: &&String| own.replace('_', "-").eq_ignore_ascii_case(&name.replace('_', "-"));
+        let table = &self.toml.project.as_ref()?.optional_dependencies;
+        table.keys().find(same).map(|key| table[key].as_slice())
+    }
+
+    fn defines(&self, extra: &str) -> bool {
+        let in_poetry = self.toml.tool.get("poetry").and_then(|poetry| poetry.get("extras")?.get(extra)).is_some();
+        let spellings = [format!("'{extra}'"), format!("\"{extra}\""), format!("{extra}="), format!("{extra} =")];
+        self.extra(extra).is_some() || in_poetry || spellings.iter().any(|spelt| self.setup.contains(spelt))
+    }
+
+    fn require(&self, project: &Project, asked: &[String], hardware: &[&str], pip: &mut Requirements) -> Result<()> {
+        let metadata = self.toml.project.as_ref();
+        let is_dynamic =
+            metadata.is_some_and(|metadata| metadata.dynamic.iter().any(|key| key == "optional-dependencies"));
+        Error::all(asked.iter().filter(|extra| !is_dynamic && !self.defines(extra)).map(|extra| {
+            let known = metadata.iter().flat_map(|metadata| metadata.optional_dependencies.keys()).map(String::as_str);
+            Error::bad_input(format!("the project defines no extra `{extra}`")).hint(text::suggest(extra, known))
+        }))?;
+        // pip would take a package of the same name from the index instead.
+        let sources = self.toml.tool.get("uv").and_then(|uv| uv.get("sources")?.as_table()).into_iter().flatten();
+        let elsewhere =
+            |source: &toml::Value| ["path", "git", "url", "workspace"].iter().any(|key| source.get(key).is_some());
+        if let Some((name, _)) = sources.into_iter().find(|(_, source)| elsewhere(source)) {
+            return Err(Error::bad_input(format!(
+                "pyproject.toml takes `{name}` from [tool.uv.sources], which only uv reads"
+            ))
+            .hint("run: uv export --no-hashes > requirements.txt"));
+        }
+
+        let mut extras = asked.to_vec();
+        extras.extend(hardware.iter().find(|extra| self.defines(extra)).map(|&extra| extra.to_owned()));
+        match metadata.filter(|_| !self.is_built()) {
+            Some(metadata) => self.list(metadata, extras, pip),
+            None => {
+                let folder = project
+                    .relative(&self.folder)
+                    .map_or(self.folder.display().to_string(), |folder| format!("./{folder}"));
+                pip.add(&if extras.is_empty() { folder } else { format!("{folder}[{}]", extras.join(",")) });
+            }
+        }
+        Ok(())
+    }
+
+    /// The requirements of a project that is not itself installed. An extra may name others of the same project.
+    fn list(&self, metadata: &Metadata, mut extras: Vec<String>, pip: &mut Requirements) {
+        metadata.dependencies.iter().for_each(|line| pip.add(line));
+        let mut next = 0;
+        while let Some(extra) = extras.get(next).cloned() {
+            for line in self.extra(&extra).unwrap_or_default() {
+                match line.split_once('[').filter(|(name, _)| {
+                    name.trim().replace('_', "-").eq_ignore_ascii_case(&metadata.name.replace('_', "-"))
+                }) {
+                    Some((_, own)) => {
+                        let named =
+                            own.split(']').next().unwrap_or_default().split(',').map(|name| name.trim().to_owned());
+                        let new: Vec<_> = named.filter(|name| !extras.contains(name)).collect();
+                        extras.extend(new);
+                    }
+                    None => pip.add(line),
+                }
+            }
+            next += 1;
+        }
+    }
+}
+
+fn pythons(requires: &str) -> Result<Vec<String>> {
+    if requires.is_empty() {
+        return Ok(Vec::new());
+    }
+    let refuse =
+        |why: &str| Error::bad_input(format!("requires-python `{requires}` {why}")).hint("write it as in >=3.10");
+    let specifiers = VersionSpecifiers::from_str(requires).map_err(|_| refuse("is not a version range"))?;
+    const PATCHES: u64 = 40;
+    let series = |minor: u64| {
+        let releases = (0..PATCHES).filter(|&patch| specifiers.contains(&Version::new([3, minor, patch])));
+        let releases: Vec<_> = releases.map(|patch| format!("3.{minor}.{patch}")).collect();
+        if releases.len() as u64 == PATCHES { vec![format!("3.{minor}")] } else { releases }
+    };
+    let versions: Vec<_> = (5..=25).rev().flat_map(series).collect();
+    if versions.is_empty() { Err(refuse("allows no Python 3")) } else { Ok(versions) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn environment(files: &[(&str, &str)], extras: &[&str], hardware: &[&str]) -> Result<Environment> {
+        let folder = tempfile::tempdir().unwrap();
+        files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+        let project = Project { root: folder.path().canonicalize().unwrap(), artifact_only: false };
+        Environment::of(&project, None, &extras.iter().map(|&extra| extra.into()).collect::<Vec<_>>(), hardware)
+    }
+
+    const PLAIN: &str = "[project]\nname = 'my_app'\ndependencies = ['a']\n\
+                         [project.optional-dependencies]\ncpu = ['c']\nplot = ['p']\nall = ['my-app[plot, all]']";
+
+    #[test]
+    fn extras_follow_the_hardware_and_the_request() {
+        let listed =
+            |extras, hardware| environment(&[("pyproject.toml", PLAIN)], extras, hardware).map(|e| e.requirements);
+        assert_eq!(listed(&[], &["gpu"]).unwrap(), "a\n");
+        assert_eq!(listed(&[], &["tpu", "cpu"]).unwrap(), "a\nc\n");
+        assert_eq!(listed(&["all"], &[]).unwrap(), "a\np\n");
+        assert_eq!(listed(&["plots"], &[]).unwrap_err().hint.unwrap(), "did you mean `plot`?");
+
+        let built = environment(&[("setup.py", "setup(extras_require={'gpu': []})")], &[], &["gpu"]).unwrap();
+        assert_eq!((built.requirements.as_str(), built.packages), ("./[gpu]\n", vec!["./".to_owned()]));
+    }
+
+    #[test]
+    fn the_key_follows_the_content_alone() {
+        let key = |files| environment(files, &[], &[]).unwrap().key;
+        assert_eq!(key(&[("requirements.txt", "a\nb\n")]), key(&[("Requirements.TXT", "\u{feff}a\r\nb")]));
+        assert_ne!(key(&[("requirements.txt", "-r b"), ("b", "x")]), key(&[("requirements.txt", "-r b"), ("b", "y")]));
+        assert_ne!(key(&[("setup.py", "setup()")]), key(&[("setup.py", "setup(install_requires=['a'])")]));
+        assert_eq!(key(&[("pyproject.toml", "[tool.ruff]")]), "");
+    }
+
+    #[test]
+    fn a_version_range_becomes_a_list() {
+        assert_eq!(pythons(">=3.10.38,<3.13,!=3.11.*").unwrap(), ["3.12", "3.10.38", "3.10.39"]);
+        assert!(pythons("3.10").is_err() && pythons("<3").is_err());
+    }
+}

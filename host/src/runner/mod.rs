@@ -1,0 +1,241 @@
+//! Runs one attempt of a job on its machine, the same on every provider: code, inputs, script, log and outputs.
+
+mod log;
+mod orders;
+mod redact;
+mod save;
+mod script;
+mod tree;
+mod workspace;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use farfit_core::{Admission, Context, Error, Result, Seat, Timestamp, TrainDriver};
+pub use orders::Orders;
+pub(crate) use save::salvage;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use self::log::Log;
+use self::save::Saver;
+use self::script::Script;
+use self::workspace::Workspace;
+use crate::Host;
+use crate::dirs::Dirs;
+use crate::job::{Claim, Ending, Exit, Interruption, JobFolder, JobSpec, NodeFolder, NodeStatus};
+use crate::plugins::{Opened, Plugin};
+use crate::settings::UserConfig;
+use crate::storage::Place;
+
+const ADMISSION_POLL: Duration = Duration::from_millis(250);
+const NOTICE_POLL: Duration = Duration::from_secs(1);
+
+/// The whole life of the runner's process. Returns its exit status.
+pub async fn run(executable: PathBuf, args: &[String]) -> Result<u8> {
+    let mut stop = signal(SignalKind::terminate())?;
+    let runner = Runner::open(executable, Orders::from_args(args)?).await?;
+    let seat = tokio::select! {
+        seat = runner.enter() => seat?,
+        _ = stop.recv() => return Err(Error::other("it was stopped before it started")),
+    };
+    let Some(turn) = runner.take_turn(seat).await? else { return Ok(0) };
+    let (ending, saved) = runner.attempt(&turn, stop).await;
+
+    if let Some((file, reason)) = turn.seat.failure_file.as_ref().zip(reason(&ending)) {
+        let _ = std::fs::write(file, reason);
+    }
+    let reported = runner.report(&turn, Some(ending.clone())).await;
+    runner.forget_secrets(&turn, &ending).await.unwrap_or_else(|error| ::log::warn!("{error}"));
+    runner.provider.proxy.leave(runner.claim.run.clone(), saved && reported.is_ok()).await?;
+    reported.context(|| "cannot store the job's result")?;
+    Ok(match ending {
+        Ending { interrupted: Some(_), .. } => 143,
+        Ending { error: None, exit: Some(Exit::Code(code)), .. } => code as u8,
+        _ => 1,
+    })
+}
+
+fn reason(ending: &Ending) -> Option<String> {
+    match ending {
+        Ending { error: Some(error), .. } => Some(error.clone()),
+        Ending { interrupted: Some(Interruption::Deadline), .. } => Some("the job reached its time limit".into()),
+        Ending { exit: Some(exit), interrupted: None, .. } if *exit != Exit::Code(0) => {
+            Some(format!("the script {exit}"))
+        }
+        _ => None,
+    }
+}
+
+struct Runner {
+    host: Host,
+    provider: Arc<Opened>,
+    store: Place,
+    folder: JobFolder,
+    spec: JobSpec,
+    claim: Claim,
+    claimed_attempt: u32,
+}
+
+/// This runner's place: which node it is, in which attempt.
+struct Turn {
+    seat: Seat,
+    attempt: u32,
+    node: NodeFolder,
+    started: Timestamp,
+    deadline: Option<Instant>,
+}
+
+impl Runner {
+    async fn open(executable: PathBuf, orders: Orders) -> Result<Self> {
+        let mut host = match orders.dirs {
+            Some(dirs) => {
+                let config = UserConfig::load(&dirs.config_file)?;
+                Host::with(executable, dirs, config)
+            }
+            None => Host::with(executable, Dirs::under(&std::env::temp_dir().join("farfit")), UserConfig::default()),
+        };
+        let plugin = orders.plugin.as_deref().map_or_else(|| Ok(Plugin::built_in()), Plugin::from_file)?;
+        let plugin = plugin
+            .answering_to(&orders.provider)
+            .ok_or_else(|| Error::other("the runner was given another provider's plugin"))?;
+        host.plugins.on_machine = !plugin.descriptor.same_machine;
+        let provider = host.plugins.open(plugin, orders.settings).await?;
+        let store = host.place(&orders.store, Some(&provider)).await?;
+        let folder = JobFolder::new(&store, &orders.job);
+        let claim = folder.claim(orders.attempt);
+        let (spec, claim) = futures::try_join!(folder.read_spec(), claim.get_json())?;
+        let (spec, claim) =
+            spec.zip(claim).ok_or_else(|| Error::not_found(format!("the job is not at {}", folder.place)))?;
+        Ok(Self { host, provider, store, folder, spec, claim, claimed_attempt: orders.attempt })
+    }
+
+    fn nodes(&self) -> u32 {
+        self.claim.hardware.nodes.unwrap_or(1)
+    }
+
+    async fn enter(&self) -> Result<Seat> {
+        let mut told = None;
+        loop {
+            match self.provider.proxy.enter(self.claim.run.clone(), self.claim.hardware.clone()).await? {
+                Admission::Seated(seat) => return Ok(seat),
+                // Among several machines, one that is not seated does not know which status is its own.
+                Admission::Wait(reason) if self.nodes() == 1 && told.as_ref() != Some(&reason) => {
+                    told = Some(reason);
+                    let status =
+                        NodeStatus { updated: Timestamp::now(), waiting: told.clone(), started: None, ending: None };
+                    self.folder.node(self.claimed_attempt, 0).status().put_json(&status).await?;
+                }
+                Admission::Wait(_) => sleep(ADMISSION_POLL).await,
+            }
+        }
+    }
+
+    /// `None` if another runner has had this attempt. After a restart by the service, it takes the next one.
+    async fn take_turn(&self, seat: Seat) -> Result<Option<Turn>> {
+        let mut left = self.claim.request.max_seconds.map(Duration::from_secs);
+        let mut attempt = self.claimed_attempt;
+        loop {
+            let (node, started) = (self.folder.node(attempt, seat.rank), Timestamp::now());
+            if node.seat().claim(&(started, fastrand::u64(..))).await? {
+                let deadline = left.map(|left| Instant::now() + left);
+                return Ok(Some(Turn { seat, attempt, node, started, deadline }));
+            } else if !self.claim.restarts {
+                return Ok(None);
+            }
+            if let Some(NodeStatus { started: Some(started), updated, .. }) = node.status().get_json().await? {
+                left = left.map(|left| left.saturating_sub(updated.duration_since(started).unsigned_abs()));
+            }
+            attempt += 1;
+        }
+    }
+
+    async fn report(&self, turn: &Turn, ending: Option<Ending>) -> Result<()> {
+        let status = NodeStatus { updated: Timestamp::now(), waiting: None, started: Some(turn.started), ending };
+        turn.node.status().put_json(&status).await
+    }
+
+    /// Returns how it ended, and whether the work is safe in the store.
+    async fn attempt(&self, turn: &Turn, mut stop: Signal) -> (Ending, bool) {
+        let failed = |error: Error| Ending { error: Some(error.to_string()), ..Ending::default() };
+        let (root, cache) = match &turn.seat.scratch_dir {
+            Some(scratch) => (scratch.join("work").join(&self.claim.run.name), scratch.join("cache")),
+            None => (self.host.dirs.work(&self.claim.run.name), self.host.dirs.cache.clone()),
+        };
+        let opened = async {
+            let secrets = self.secrets().await?;
+            let log = Log::open(&turn.node, &root, secrets.values(), self.host.plugins.on_machine)?;
+            self.report(turn, None).await?;
+            Result::Ok((secrets, log))
+        };
+        let (secrets, log) = match opened.await {
+            Ok(opened) => opened,
+            Err(error) => return (failed(error), true),
+        };
+
+        let interruption = self.interruption(turn, &mut stop);
+        tokio::pin!(interruption);
+        let prepared = tokio::select! {
+            prepared = Workspace::prepare(self, turn, root, &log) => prepared.map_err(failed),
+            why = &mut interruption => Err(Ending { interrupted: Some(why), ..Ending::default() }),
+        };
+        let (mut ending, saved) = match prepared {
+            Err(ending) => (ending, true),
+            Ok(workspace) => {
+                let mut saver = Saver::new(&self.host, &turn.node, &workspace);
+                let script = Script { runner: self, turn, workspace: &workspace, cache: &cache, secrets: &secrets };
+                let mut ending = tokio::select! {
+                    ran = script.run(&log, interruption) => ran.unwrap_or_else(failed),
+                    never = saver.while_running(&log, || self.report(turn, None)) => match never {},
+                };
+                let saved = saver.last(&|note| log.say(note)).await;
+                ending.error = ending
+                    .error
+                    .or(saved.as_ref().err().map(|error| format!("its outputs could not be stored: {error}")));
+                (ending, saved.is_ok())
+            }
+        };
+        ending.error.iter().for_each(|error| log.say(error));
+        if let Err(error) = log.close().await {
+            ending.error.get_or_insert(format!("its log could not be stored whole: {error}"));
+        }
+        (ending, saved)
+    }
+
+    async fn interruption(&self, turn: &Turn, stop: &mut Signal) -> Interruption {
+        let notice = async {
+            // On the user's own computer nobody takes the machine away.
+            while !self.host.plugins.on_machine
+                || self.provider.proxy.preempting(self.claim.run.clone()).await != Ok(true)
+            {
+                sleep(NOTICE_POLL).await;
+            }
+        };
+        tokio::select! {
+            _ = stop.recv() => Interruption::Stop,
+            () = sleep_until(turn.deadline.unwrap_or_else(Instant::now)), if turn.deadline.is_some() => Interruption::Deadline,
+            () = notice => Interruption::Preemption,
+        }
+    }
+
+    async fn secrets(&self) -> Result<BTreeMap<String, String>> {
+        if self.spec.secrets.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        self.folder.secrets().get_json().await?.ok_or_else(|| Error::not_found("its secrets are gone from the store"))
+    }
+
+    /// The host does this too, but the laptop may be closed.
+    async fn forget_secrets(&self, turn: &Turn, ending: &Ending) -> Result<()> {
+        let may_restart = self.claim.restarts && ending.interrupted.is_some_and(|why| why != Interruption::Deadline);
+        if !self.spec.secrets.is_empty()
+            && !may_restart
+            && self.folder.statuses(turn.attempt, self.nodes()).await?.iter().all(Option::is_some)
+        {
+            self.folder.remove_secrets().await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,121 @@
+//! A folder as a few content-addressed tar files, which are unpacked in order.
+//!
+//! An edit adds one small pack on top of those that the store has already.
+
+mod archive;
+mod index;
+
+use std::path::Path;
+
+use farfit_core::{Context, Error, Result};
+use futures::future::try_join_all;
+use index::{Index, Indexed};
+use serde::{Deserialize, Serialize};
+
+use super::{Copy, Place, Transfer, crc_of_file};
+use crate::project::{Entry, Tree};
+use crate::{Host, Listener, dirs, text};
+
+const PACK_BYTES: u64 = 8 << 20;
+const PACKS_AT_ONCE: usize = 8;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Pack {
+    /// Of its bytes, with BLAKE3.
+    pub hash: String,
+    pub size: u64,
+    pub crc64: u64,
+}
+
+impl Pack {
+    fn place(&self, store: &Place) -> Place {
+        store.join(format!("packs/{}.tar", self.hash))
+    }
+
+    async fn is_in(&self, store: &Place) -> Result<bool> {
+        Ok(self.place(store).stat().await?.is_some_and(|found| found.size == self.size))
+    }
+}
+
+pub struct Staged {
+    pub packs: Vec<Pack>,
+    pub bytes_sent: u64,
+}
+
+/// Sends what the store lacks of `tree`.
+pub async fn stage(host: &Host, tree: &Tree, store: &Place, listener: Listener<'_>) -> Result<Staged> {
+    let key = text::digest([tree.root.as_os_str().as_encoded_bytes(), store.location.as_str().as_bytes()]);
+    let index_file = host.dirs.cache.join("packs-1").join(key);
+    let cached = std::fs::read(&index_file).ok().and_then(|json| serde_json::from_slice(&json).ok());
+    let mut index: Index = cached.unwrap_or_default();
+    // Only a pack that this store has is reused, so an old version of a file never travels anywhere new.
+    let mut present = try_join_all(index.packs.iter().map(|old| old.pack.is_in(store))).await?.into_iter();
+    index.packs.retain(|_| present.next().unwrap_or(false));
+    let (mut index, missing) = index.reuse(tree);
+
+    let scratch = host.dirs.cache.join("packing");
+    dirs::create_private(&scratch)?;
+    let transfer = Transfer::new(host, missing.iter().map(|entry| entry.packed_size()).sum(), listener);
+    let send = async |entries: Vec<Entry>| {
+        let (root, scratch) = (tree.root.clone(), scratch.clone());
+        let (file, built) = tokio::task::spawn_blocking(move || archive::build(&root, &entries, &scratch)).await??;
+        let Indexed { pack, .. } = &built;
+        if pack.is_in(store).await? {
+            transfer.advance(pack.size);
+            return Ok((0, built));
+        }
+        let copy = Copy::new(host.path(&file).await?, pack.place(store), pack.size);
+        transfer.copy(&Copy { crc64: Some(pack.crc64), ..copy }).await?;
+        Ok((pack.size, built))
+    };
+    let (sent, built): (Vec<u64>, Vec<_>) =
+        transfer.each(split(missing).into_iter(), PACKS_AT_ONCE, send).await?.into_iter().unzip();
+    index.packs.extend(built);
+    // Without the index the next submit only sends more.
+    let _ = dirs::write_private(&index_file, &serde_json::to_vec(&index)?);
+    Ok(Staged { packs: index.packs.into_iter().map(|indexed| indexed.pack).collect(), bytes_sent: sent.iter().sum() })
+}
+
+fn split(entries: Vec<&Entry>) -> Vec<Vec<Entry>> {
+    let mut groups: Vec<Vec<Entry>> = Vec::new();
+    let mut room = 0;
+    for entry in entries {
+        match groups.last_mut().filter(|_| entry.packed_size() <= room) {
+            Some(group) => group.push(entry.clone()),
+            None => {
+                groups.push(vec![entry.clone()]);
+                room = PACK_BYTES - archive::TRAILER;
+            }
+        }
+        room = room.saturating_sub(entry.packed_size());
+    }
+    groups
+}
+
+/// Verifies the packs and unpacks them into `folder`.
+pub async fn unpack(host: &Host, store: &Place, packs: &[Pack], folder: &Path) -> Result<()> {
+    std::fs::create_dir_all(folder)?;
+    let downloads = tempfile::tempdir_in(folder.parent().unwrap_or(folder))?;
+    let transfer = Transfer::new(host, 0, &|_| {});
+    // A few at a time, so that the disk need not hold the packs beside their contents.
+    for batch in packs.chunks(PACKS_AT_ONCE) {
+        let fetch = async |index: usize| {
+            let (pack, stored) = (&batch[index], batch[index].place(store));
+            if let Some(path) = stored.location.as_path() {
+                let damaged = || Error::other(format!("{stored} is damaged")).hint("delete it and submit again");
+                return (crc_of_file(path, pack.size).await? == pack.crc64)
+                    .then(|| path.to_owned())
+                    .ok_or_else(damaged);
+            }
+            let path = downloads.path().join(index.to_string());
+            let copy = Copy::new(stored, host.path(&path).await?, pack.size);
+            transfer.copy(&Copy { crc64: Some(pack.crc64), ..copy }).await.map(|_| path)
+        };
+        let files = transfer.each(0..batch.len(), PACKS_AT_ONCE, fetch).await?;
+        let target = folder.to_owned();
+        let unpacked =
+            tokio::task::spawn_blocking(move || files.iter().try_for_each(|file| archive::unpack(file, &target)));
+        unpacked.await?.context(|| format!("cannot unpack into {}", folder.display()))?;
+    }
+    Ok(())
+}

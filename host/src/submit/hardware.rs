@@ -1,0 +1,114 @@
+//! The machines and limits that were asked for, and the provider that can honour them.
+
+use bytesize::ByteSize;
+use farfit_core::{Capability, Chips, Error, Hardware, JobRequest, Plan, Result};
+
+use crate::FitOptions;
+use crate::plugins::Plugin;
+use crate::problems::Problems;
+use crate::settings::duration;
+
+const BILLED_DEFAULT_SECS: u64 = 24 * 3600;
+const MOST_NODES: u32 = 1024;
+
+/// `billed` jobs get a time limit unless the user lifts it.
+pub fn request(options: &FitOptions, billed: bool, problems: &mut Problems) -> JobRequest {
+    let no_gpu = options.nogpu == Some(true);
+    if no_gpu && options.gpu_spec.is_some() {
+        problems.push(Error::bad_input("--nogpu and --gpu-spec contradict each other").hint("leave one out"));
+    }
+    let hardware = Hardware {
+        gpus: options.gpu_spec.as_ref().filter(|_| !no_gpu).and_then(|spec| problems.check(Chips::gpus(spec))),
+        tpus: options.tpu_spec.as_ref().and_then(|spec| problems.check(Chips::tpus(spec))),
+        no_gpu: no_gpu || options.tpu_spec.is_some() && options.gpu_spec.is_none(),
+        machine_type: options.machine_type.clone(),
+        spot: options.spot == Some(true),
+        nodes: options.nodes.as_ref().and_then(|text| problems.check(nodes(text))),
+        disk_gb: options.disk_size.as_ref().and_then(|text| problems.check(gigabytes(text))),
+    };
+    let max_seconds = match options.max_time.as_deref() {
+        None => billed.then_some(BILLED_DEFAULT_SECS),
+        Some(text) if text.eq_ignore_ascii_case("none") => None,
+        Some(text) => problems.check(duration("--max-time", text)).map(|limit| limit.as_secs_f64().ceil() as u64),
+    };
+    let max_cost_usd = options.max_cost.as_ref().and_then(|text| problems.check(dollars(text)));
+    JobRequest { hardware, image: options.image.clone(), max_seconds, max_cost_usd, ..JobRequest::default() }
+}
+
+fn nodes(text: &str) -> Result<u32> {
+    let count = text.trim().parse().ok().filter(|count| (1..=MOST_NODES).contains(count));
+    count.ok_or_else(|| {
+        Error::bad_input(format!("--nodes: `{text}` is not a count")).hint(format!("give 1 to {MOST_NODES}"))
+    })
+}
+
+fn gigabytes(text: &str) -> Result<u64> {
+    let with_unit = if text.trim().parse::<u32>().is_ok() { format!("{text}GB") } else { text.into() };
+    Ok(size("--disk-size", &with_unit)?.div_ceil(1_000_000_000))
+}
+
+pub fn size(what: &str, text: &str) -> Result<u64> {
+    let bytes = text.trim().parse::<ByteSize>().ok().map(|size| size.as_u64()).filter(|&bytes| bytes > 0);
+    bytes
+        .ok_or_else(|| Error::bad_input(format!("{what}: `{text}` is not a size")).hint("write it as in 500MB or 2GiB"))
+}
+
+fn dollars(text: &str) -> Result<f64> {
+    let amount =
+        text.trim().trim_start_matches('$').parse().ok().filter(|amount: &f64| amount.is_finite() && *amount > 0.0);
+    amount.ok_or_else(|| {
+        Error::bad_input(format!("--max-cost: `{text}` is not an amount")).hint("give US dollars, as in 25 or 7.50")
+    })
+}
+
+/// Refuses each part of the request that the plugin has not declared it can honour.
+pub fn honoured(plugin: &Plugin, request: &JobRequest, options: &FitOptions) -> Result<()> {
+    let hardware = &request.hardware;
+    let needs = [
+        (true, Capability::TRAIN, "a training job"),
+        (hardware.gpus.is_some(), Capability::GPU, "--gpu-spec"),
+        (hardware.tpus.is_some(), Capability::TPU, "--tpu-spec"),
+        (hardware.gpus.is_some() && hardware.tpus.is_some(), Capability::GPU_WITH_TPU, "--gpu-spec with --tpu-spec"),
+        (hardware.machine_type.is_some(), Capability::MACHINE_TYPE, "--machine-type"),
+        (hardware.spot, Capability::SPOT, "--spot"),
+        (hardware.nodes > Some(1), Capability::NODES, "--nodes"),
+        (hardware.disk_gb.is_some(), Capability::DISK_SIZE, "--disk-size"),
+        (request.image.is_some(), Capability::IMAGE, "--image"),
+        (options.build_driver.is_some(), Capability::IMAGE, "--build-driver"),
+        (!options.secret.is_empty(), Capability::SECRETS, "--secret"),
+        (request.max_seconds.is_some(), Capability::TIME_LIMIT, "a time limit (--max-time)"),
+        (request.max_cost_usd.is_some(), Capability::COST_LIMIT, "--max-cost"),
+    ];
+    Error::all(
+        needs.iter().filter(|need| need.0).filter_map(|(_, capability, what)| plugin.require(capability, what).err()),
+    )
+}
+
+/// Shortens the time limit to what the cost limit buys.
+pub fn cap_cost(request: &mut JobRequest, plan: &Plan) -> Result<()> {
+    let Some(cap) = request.max_cost_usd else { return Ok(()) };
+    let unknown = || Error::bad_input(format!("--max-cost needs a price, and that of {} is unknown", plan.machine));
+    let hourly = plan.hourly_usd.ok_or_else(|| unknown().hint("use --max-time instead"))?;
+    if hourly > 0.0 {
+        let bought = ((cap / hourly * 3600.0) as u64).clamp(1, u32::MAX.into());
+        request.max_seconds = Some(request.max_seconds.map_or(bought, |limit| limit.min(bought)));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cost_limit_becomes_a_time_limit_and_needs_a_price() {
+        let capped = |hourly_usd| {
+            let mut request = JobRequest { max_cost_usd: Some(3.0), max_seconds: Some(7200), ..JobRequest::default() };
+            cap_cost(&mut request, &Plan { hourly_usd, ..Plan::default() }).map(|()| request.max_seconds.unwrap())
+        };
+        assert_eq!(capped(Some(6.0)), Ok(1800));
+        assert_eq!(capped(Some(1.0)), Ok(7200));
+        assert_eq!(capped(Some(0.0)), Ok(7200));
+        assert!(capped(None).is_err());
+    }
+}

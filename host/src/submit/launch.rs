@@ -1,0 +1,128 @@
+//! Starts an attempt: first the record, then the call.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use farfit_core::{ErrorKind, Plan, Result, Runner, Submission, Timestamp, TrainDriver};
+
+use crate::job::{FORMAT, JobFolder, JobSpec, Phase, Record};
+use crate::plugins::Opened;
+use crate::runner::Orders;
+use crate::storage::{Place, retry};
+use crate::{Event, Host, Job, JobState, Listener};
+
+pub struct Launch<'a> {
+    pub provider: &'a Opened,
+    pub store: &'a Place,
+    pub plan: &'a Plan,
+    pub files: Runner,
+    pub secrets: BTreeMap<String, String>,
+}
+
+impl Launch<'_> {
+    /// The caller holds the job's lock. `new` is the spec of a job that is not in the store yet.
+    pub async fn run(
+        self,
+        host: &Host,
+        mut record: Record,
+        new: Option<&JobSpec>,
+        listener: Listener<'_>,
+    ) -> Result<Job> {
+        let ledger = host.ledger()?;
+        record.begin_attempt(self.plan, host.config.owner());
+        // From here on, whatever becomes of this process, the supervisor knows what to look for and clean up.
+        ledger.begin(&record)?;
+
+        let (mut called, mut unsure) = (false, false);
+        let submitted = async {
+            host.save_credentials(&record.id, self.provider)?;
+            host.ensure_supervisor()?;
+            let folder = JobFolder::new(self.store, &record.id);
+            let create =
+                async { if let Some(spec) = new { JobFolder::create(self.store, spec).await } else { Ok(()) } };
+            let secrets =
+                async { if self.secrets.is_empty() { Ok(()) } else { folder.secrets().put_json(&self.secrets).await } };
+            futures::try_join!(create, secrets, folder.claim_attempt(&record, self.plan))?;
+
+            let submission = submission(host, self.provider, &record, self.plan, self.files.clone());
+            let mut tries = 0;
+            called = true;
+            let outcome = retry(|| {
+                tries += 1;
+                self.provider.proxy.submit(submission.clone())
+            })
+            .await;
+            let kind = outcome.as_ref().err().map(|error| error.kind);
+            unsure = tries > 1 || matches!(kind, Some(ErrorKind::PluginFault | ErrorKind::Other));
+            outcome
+        };
+        let submitted: Result<()> = submitted.await;
+
+        let attempt = record.attempt_mut();
+        (attempt.phase, attempt.answered) = (Phase::Live, submitted.is_ok() || !called || !unsure);
+        attempt.submitted = Timestamp::now();
+        if let Err(error) = submitted {
+            record.end(
+                JobState::Failed,
+                Some(format!("it could not be submitted: {}", error.message)),
+                Timestamp::now(),
+            );
+            ledger.save(&record)?;
+            return Err(error);
+        }
+        if let Err(error) = ledger.save(&record) {
+            // The run exists, and the supervisor will adopt it.
+            listener(Event::Warning(error.to_string()));
+        }
+        self.announce(&record.view(), listener);
+        Ok(record.view())
+    }
+
+    fn announce(&self, job: &Job, listener: Listener) {
+        let note = |text: String| listener(Event::Note(text));
+        note(format!("submitted {} to {}: {}", job.id, job.provider, job.machine));
+        self.plan.notes.iter().cloned().for_each(note);
+        if self.provider.plugin.descriptor.free {
+            return;
+        }
+        let account = job.account.as_ref().map(|account| format!("billed to {account}; ")).unwrap_or_default();
+        let limit = job.max_seconds.map(|seconds| humantime::format_duration(Duration::from_secs(seconds)));
+        note(match (job.hourly_usd, job.max_seconds.zip(limit)) {
+            (Some(rate), Some((seconds, limit))) => {
+                format!("{account}${rate:.2} an hour for at most {limit}: up to ${:.2}", rate * seconds as f64 / 3600.0)
+            }
+            (Some(rate), None) => format!("{account}${rate:.2} an hour, with no time limit"),
+            (None, Some((_, limit))) => format!("{account}the price is unknown; it runs for at most {limit}"),
+            (None, None) => format!("{account}the price is unknown, and there is no time limit"),
+        });
+    }
+}
+
+/// What the provider is told of the record's present attempt.
+pub fn submission(host: &Host, provider: &Opened, record: &Record, plan: &Plan, files: Runner) -> Submission {
+    let descriptor = &provider.plugin.descriptor;
+    let attempt = record.attempt();
+    let needed =
+        |key: &String| descriptor.same_machine || descriptor.settings.iter().any(|s| s.on_machine && s.key == *key);
+    let mut settings = record.target.settings.clone();
+    settings.0.retain(|key, _| needed(key));
+    let orders = Orders {
+        format: FORMAT,
+        provider: provider.plugin.name().into(),
+        settings,
+        store: record.store.clone(),
+        job: record.id.clone(),
+        attempt: attempt.number,
+        dirs: descriptor.same_machine.then(|| host.dirs.clone()),
+        plugin: None,
+    };
+    Submission {
+        run: attempt.run.clone(),
+        labels: attempt.labels.clone(),
+        request: record.request.clone(),
+        store: record.store.clone(),
+        image: plan.image.clone(),
+        details: plan.details.clone(),
+        runner: Runner { args: orders.to_args(), ..files },
+    }
+}

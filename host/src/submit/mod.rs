@@ -1,0 +1,108 @@
+//! From a request to a run that the provider has accepted.
+
+mod hardware;
+mod launch;
+mod resolve;
+mod resume;
+mod script;
+mod stage;
+
+use std::path::PathBuf;
+
+use farfit_core::{ApiRequest, Result, TrainDriver};
+pub use launch::submission;
+pub use script::{expand, input_variable};
+use serde::Serialize;
+pub use stage::stage_runner;
+
+use crate::job::Record;
+use crate::{Artifact, FitOptions, Host, Job, Listener};
+
+/// A job to run.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct FitRequest {
+    pub artifact: Artifact,
+    /// For the script.
+    pub args: Vec<String>,
+    pub name: Option<String>,
+    pub options: FitOptions,
+    /// The provider's own settings, as `KEY=VALUE`.
+    pub config: Vec<String>,
+    /// Relative paths start here, and the job starts at the same place in its copy of the project.
+    pub cwd: PathBuf,
+    /// Where the caller means to fetch to, so that a folder that cannot be written is found out first.
+    pub out: Option<PathBuf>,
+}
+
+impl FitRequest {
+    pub fn new(artifact: Artifact) -> Result<Self> {
+        let cwd = std::env::current_dir()?;
+        Ok(Self {
+            artifact,
+            args: Vec::new(),
+            name: None,
+            options: FitOptions::default(),
+            config: Vec::new(),
+            cwd,
+            out: None,
+        })
+    }
+}
+
+/// What a request would do.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct DryRun {
+    pub project: PathBuf,
+    /// From the project's root.
+    pub files: Vec<String>,
+    pub jobs: Vec<PlannedJob>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct PlannedJob {
+    pub args: Vec<String>,
+    pub provider: String,
+    pub machine: String,
+    pub hourly_usd: Option<f64>,
+    pub max_seconds: Option<u64>,
+    pub requests: Vec<ApiRequest>,
+}
+
+impl Host {
+    /// Checks the request, sends the code, and returns once the provider has accepted the job.
+    pub async fn fit(&self, request: &FitRequest, listener: Listener<'_>) -> Result<Job> {
+        let mut job = resolve::resolve(self, request, listener).await?;
+        let provider = &job.provider;
+        job.plan =
+            futures::try_join!(provider.proxy.prepare(job.request.clone(), job.plan.clone()), provider.account())?.0;
+        let store = self.place(&self.store_of(&job.plan)?, Some(provider)).await?;
+        let (files, ()) = futures::try_join!(
+            stage_runner(self, provider, &store, listener),
+            stage::stage_project(self, &job.tree, &job.local_inputs, &mut job.spec, &store, listener),
+        )?;
+        let record = Record::new(&job.spec, provider.target(), store.location.clone(), job.request);
+        let launch = launch::Launch { provider, store: &store, plan: &job.plan, files, secrets: job.secrets };
+        let _lock = self.lock_job(&record.id).await?;
+        launch.run(self, record, Some(&job.spec), listener).await
+    }
+
+    /// Needs no credentials and no network, and creates nothing.
+    pub async fn dry_run(&self, request: &FitRequest, listener: Listener<'_>) -> Result<DryRun> {
+        let job = resolve::resolve(self, request, listener).await?;
+        let mut record = Record::new(&job.spec, job.provider.target(), self.store_of(&job.plan)?, job.request);
+        record.begin_attempt(&job.plan, self.config.owner());
+        let files = stage::runner_placeholders(self, &job.provider, &record.store)?;
+        let planned = PlannedJob {
+            args: job.spec.args,
+            provider: record.target.provider.clone(),
+            machine: record.attempt().machine.clone(),
+            hourly_usd: job.plan.hourly_usd,
+            max_seconds: record.request.max_seconds,
+            requests: job.provider.proxy.preview(submission(self, &job.provider, &record, &job.plan, files)).await?,
+        };
+        Ok(DryRun { files: job.tree.files().map(Into::into).collect(), project: job.tree.root, jobs: vec![planned] })
+    }
+}

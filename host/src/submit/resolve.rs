@@ -1,0 +1,194 @@
+//! Finds all that is wrong with a request, before anything is created.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytesize::ByteSize;
+use farfit_core::{Capability, Error, JobRequest, Plan, Result, TrainDriver};
+
+use super::{FitRequest, hardware, script};
+use crate::job::{self, Input, JobSpec, Program};
+use crate::ledger::Ledger;
+use crate::plugins::{Opened, Plugin};
+use crate::problems::Problems;
+use crate::project::{self, Environment, Project, Rules, SETTINGS_FILE, Tree, generated};
+use crate::settings::{SettingsFile, duration, parse_flags};
+use crate::{Artifact, Event, FitOptions, Host, Listener, fetch, text};
+
+const DEFAULT_PROJECT_LIMIT: u64 = 1 << 30;
+
+/// A request that is known to be sound.
+pub struct Resolved {
+    pub provider: Arc<Opened>,
+    pub request: JobRequest,
+    pub plan: Plan,
+    /// Complete but for the packs.
+    pub spec: JobSpec,
+    pub tree: Tree,
+    /// The inputs that are to be sent from this computer.
+    pub local_inputs: Vec<(String, Tree)>,
+    pub secrets: BTreeMap<String, String>,
+}
+
+pub async fn resolve(host: &Host, fit: &FitRequest, listener: Listener<'_>) -> Result<Resolved> {
+    let mut problems = Problems::default();
+    let cwd = fit.cwd.canonicalize()?;
+    let project = Project::find(if let Artifact::File(file) = &fit.artifact { Some(file) } else { None }, &cwd);
+    let program = problems.check(project.program(&fit.artifact, &cwd));
+    let settings = SettingsFile::load(&project.root.join(SETTINGS_FILE), false, &mut problems);
+    let options = fit.options.over(&settings, &host.config.file, &mut problems)?;
+    problems.check(fit.out.as_ref().map_or(Ok(()), |out| fetch::check_writable(&cwd.join(out))));
+
+    let candidates = problems.check(host.plugins.named(options.provider.as_deref().unwrap_or("local")).await);
+    let billed = candidates.iter().flatten().any(|plugin| !plugin.descriptor.free);
+    let mut request = hardware::request(&options, billed, &mut problems);
+    let plugin = candidates.and_then(|candidates| choose(candidates, &request, &options));
+    let honoured = plugin.as_ref().and_then(|plugin| problems.check(hardware::honoured(plugin, &request, &options)));
+    let same_machine = plugin.as_ref().is_none_or(|plugin| plugin.descriptor.same_machine);
+    let provider = match plugin.zip(problems.check(parse_flags(&fit.config))) {
+        Some((plugin, flags)) => problems.check(host.open_provider(plugin, &settings, &flags).await),
+        None => None,
+    };
+
+    let has_program = program.is_some();
+    let mut spec = spec(fit, &project, program, &options, &cwd, &mut problems);
+    let secrets = problems.check(script::secrets(&options.secret)).unwrap_or_default();
+    let local_inputs = inputs(host, &spec, provider.as_ref(), &mut problems).await;
+    // Without an artifact, the project is a guess, and may be huge.
+    let tree =
+        has_program.then(|| problems.check(scan(host, &project, &spec, &options, same_machine, listener))).flatten();
+
+    let envfile = options.envfile.as_ref().map(|file| cwd.join(file));
+    let environment = |extras: &[&str]| Environment::of(&project, envfile.as_deref(), &options.extras, extras);
+    let plain_environment = problems.check(environment(&[]));
+    if let (Some(tree), Some(environment), false) = (&tree, &plain_environment, same_machine) {
+        request.framework = project::framework(tree, spec.program.file(), environment);
+        request.input_bytes = tree.bytes() + local_inputs.iter().map(|(_, tree)| tree.bytes()).sum::<u64>();
+    }
+    if same_machine && request.image.is_none() && options.build_driver.is_none() {
+        let warning = problems.check(script::check_model_path(&spec, &project.root)).flatten();
+        warning.into_iter().for_each(|warning| listener(Event::Warning(warning)));
+    }
+    let plan = match provider.as_ref().filter(|_| honoured.is_some()) {
+        Some(provider) => problems.check(provider.proxy.plan(request.clone()).await),
+        None => None,
+    };
+    problems.check(plan.as_ref().map_or(Ok(()), |plan| hardware::cap_cost(&mut request, plan)));
+
+    let ((provider, plan), tree) = problems.finish_with(provider.zip(plan).zip(tree))?;
+    spec.environment = environment(match (&plan.gpus, &plan.tpus) {
+        (Some(_), _) => &["gpu"],
+        (None, Some(_)) => &["tpu", "cpu"],
+        (None, None) => &["cpu"],
+    })?;
+    (spec.provider, spec.secrets) = (provider.plugin.name().into(), secrets.keys().cloned().collect());
+    Ok(Resolved { provider, request, plan, spec, tree, local_inputs, secrets })
+}
+
+/// Of plugins that share an alias, the first that can honour the request; failing that, the first.
+fn choose(candidates: Vec<Plugin>, request: &JobRequest, options: &FitOptions) -> Option<Plugin> {
+    let able = candidates.iter().position(|plugin| hardware::honoured(plugin, request, options).is_ok());
+    candidates.into_iter().nth(able.unwrap_or(0))
+}
+
+fn spec(
+    fit: &FitRequest,
+    project: &Project,
+    program: Option<(Program, String)>,
+    options: &FitOptions,
+    cwd: &Path,
+    problems: &mut Problems,
+) -> JobSpec {
+    let (program, tag) = program.unwrap_or((Program::Command(String::new()), String::new()));
+    if fit
+        .name
+        .as_ref()
+        .is_some_and(|name| name.trim().is_empty() || name.len() > 200 || name.contains(char::is_control))
+    {
+        problems.push(Error::bad_input("--name is not usable").hint("give one line of up to 200 characters"));
+    }
+    let id = job::new_id(fit.name.as_deref().or(tag.rsplit('/').next()).unwrap_or_default());
+    let mut spec = JobSpec {
+        name: fit.name.clone().unwrap_or_else(|| tag.clone()),
+        tag,
+        working_dir: project.relative(cwd).filter(|_| !project.artifact_only).unwrap_or_default(),
+        args: fit.args.clone(),
+        entry_script: problems.check(generated::entry_script(project)).unwrap_or_default(),
+        outputs_exclude: options.outputs_exclude.clone(),
+        ..JobSpec::bare(id, program)
+    };
+    if let Some(grace) = options.stop_grace.as_ref().and_then(|text| problems.check(duration("--stop-grace", text))) {
+        spec.stop_grace_secs = grace.as_secs();
+    }
+    problems.check(project::patterns(&project.root, &spec.outputs_exclude, "outputs.exclude"));
+    script::fill(&mut spec, options, cwd, problems);
+    spec
+}
+
+/// Checks that the machine can reach each input, and lists those that must be sent to it.
+async fn inputs(
+    host: &Host,
+    spec: &JobSpec,
+    provider: Option<&Arc<Opened>>,
+    problems: &mut Problems,
+) -> Vec<(String, Tree)> {
+    let mut local = Vec::new();
+    let Some(Opened { plugin, .. }) = provider.map(Arc::as_ref) else { return local };
+    for (name, input) in &spec.inputs {
+        let Input::At(location) = input else { continue };
+        match (location.as_path(), location.scheme(), plugin.descriptor.same_machine) {
+            (Some(path), _, false) => local.extend(problems.check(Tree::whole(path)).map(|tree| (name.clone(), tree))),
+            (_, Some(scheme), true) => drop(problems.check(host.plugins.for_scheme(scheme).await)),
+            (_, Some(scheme), false) if !plugin.descriptor.schemes.iter().any(|own| own == scheme) => {
+                let message = format!("--input {name}: a machine of `{}` cannot read {scheme}:// URLs", plugin.name());
+                problems
+                    .push(Error::bad_input(message).hint("copy it with `farfit storage cp`, or use --input-mode url"));
+            }
+            (_, Some(_), false) => drop(problems.check(plugin.require(&Capability::STORAGE, "--input with a URL"))),
+            _ => {}
+        }
+    }
+    local
+}
+
+fn scan(
+    host: &Host,
+    project: &Project,
+    spec: &JobSpec,
+    options: &FitOptions,
+    same_machine: bool,
+    listener: Listener,
+) -> Result<Tree> {
+    let artifact = spec.program.file();
+    let holds_artifact = |folder: &Path| artifact.is_some_and(|file| project.root.join(file).starts_with(folder));
+    let inputs = spec.inputs.values().filter_map(|input| if let Input::At(at) = input { at.as_path() } else { None });
+    let own =
+        [&host.dirs.state, &host.dirs.cache, &host.dirs.plugins].into_iter().flat_map(|folder| folder.canonicalize());
+    let has_ledger = Ledger::file(&host.dirs.state).exists();
+    let limit = options.max_project_size.as_ref().map(|text| hardware::size("--max-project-size", text));
+    let rules = Rules {
+        include: options.include.clone(),
+        needed: artifact.into_iter().map(Into::into).collect(),
+        elsewhere: inputs.filter(|path| !holds_artifact(path)).map(Into::into).chain(own).collect(),
+        fetched: if has_ledger { host.ledger()?.fetched_below(&project.root)? } else { Default::default() },
+        same_machine,
+        max_bytes: limit.transpose()?.unwrap_or(DEFAULT_PROJECT_LIMIT),
+    };
+    let project::Scan { tree, left_out } = project::scan(project, &rules)?;
+
+    let size = format!("{}, {}", text::count(tree.files().count(), "file"), ByteSize(tree.bytes()));
+    listener(Event::Note(format!("project {}: {size}", project.root.display())));
+    if project.artifact_only {
+        listener(Event::Note(
+            "left out: all else in that folder; give the project a folder of its own to send more".into(),
+        ));
+    }
+    let mut by_reason: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    left_out.into_iter().for_each(|(path, reason)| by_reason.entry(reason).or_default().push(path));
+    for (reason, paths) in by_reason {
+        let more = if paths.len() > 5 { format!(" and {} more", paths.len() - 5) } else { String::new() };
+        listener(Event::Note(format!("left out ({reason}): {}{more}", paths[..paths.len().min(5)].join(", "))));
+    }
+    Ok(tree)
+}

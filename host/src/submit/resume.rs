@@ -1,0 +1,32 @@
+use farfit_core::{Error, Result, TrainDriver};
+
+use super::launch::Launch;
+use super::{script, stage_runner};
+use crate::job::JobFolder;
+use crate::{Host, Job, JobState, Listener};
+
+impl Host {
+    /// Starts another attempt of a job that failed, was cancelled or timed out: the same code on the same provider,
+    /// from what it saved, with its limits afresh. Secrets are read from the environment again.
+    pub async fn resume(&self, job: &str, listener: Listener<'_>) -> Result<Job> {
+        let id = self.status(job).await?.id;
+        let _lock = self.lock_job(&id).await?;
+        let record = self.ledger()?.get(&id)?;
+        if record.is_active() || record.state == JobState::Succeeded {
+            let state = if record.is_active() { "is still active" } else { "has succeeded" };
+            return Err(Error::bad_input(format!("{id} {state}"))
+                .hint("only a job that failed, was cancelled or timed out can be resumed"));
+        }
+        let provider = self.reopen(&record.target, None).await?;
+        let store = self.place(&record.store, Some(&provider)).await?;
+        let (_, spec) = JobFolder::find(&store, &id).await?;
+        let secrets = script::secrets(&spec.secrets)?;
+
+        let plan = provider.proxy.plan(record.request.clone()).await?;
+        let plan = provider.proxy.prepare(record.request.clone(), plan).await?;
+        let files = stage_runner(self, &provider, &store, listener).await?;
+        Launch { provider: &provider, store: &store, plan: &plan, files, secrets }
+            .run(self, record, None, listener)
+            .await
+    }
+}

@@ -1,0 +1,218 @@
+//! The policy for every provider: a pure function of what is recorded and what is seen.
+
+use farfit_core::{Observation, Pace, RunState, Timestamp};
+
+use crate::JobState;
+use crate::job::{Attempt, Ending, Exit, Interruption, NodeStatus, Phase, Record};
+
+/// The provider's word, then the runners'. In that order, a run seen to be over has said all that it will.
+#[derive(Debug)]
+pub struct Evidence {
+    pub observation: Observation,
+    pub nodes: Vec<Option<NodeStatus>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Step {
+    Wait,
+    /// Ask the run to save and end.
+    Stop,
+}
+
+fn passed(since: Timestamp, seconds: u64, now: Timestamp) -> bool {
+    now.duration_since(since).as_secs_f64() >= seconds as f64
+}
+
+/// One "not found" soon after a create proves nothing.
+pub fn may_yet_appear(attempt: &Attempt, pace: Pace, now: Timestamp) -> bool {
+    pace.appear_secs > 0 && !passed(attempt.submitted, pace.appear_secs, now)
+}
+
+/// Brings a record that is submitting or live up to date. It leaves the phase [`Phase::Ending`] if the run is to be destroyed.
+pub fn advance(record: &mut Record, evidence: &Evidence, pace: Pace, now: Timestamp) -> Step {
+    let Evidence { observation, nodes } = evidence;
+    let reports = || nodes.iter().flatten();
+    let cancelling = record.cancel_requested;
+    let grace = record.stop_grace_secs;
+    let attempt = record.attempt_mut();
+
+    let unseen = observation.state == RunState::Absent && reports().next().is_none();
+    if unseen && may_yet_appear(attempt, pace, now) {
+        return Step::Wait;
+    }
+    if unseen && attempt.phase == Phase::Submitting {
+        record.end(JobState::Failed, Some("its submit was interrupted before it started".into()), now);
+        return Step::Wait;
+    }
+    if observation.state != RunState::Unknown {
+        (attempt.phase, attempt.answered) = (Phase::Live, true);
+    }
+    attempt.started = attempt.started.or(reports().filter_map(|node| node.started).min());
+    attempt.billed_seconds = observation.billed_seconds.or(attempt.billed_seconds);
+
+    let ended: Vec<_> = reports().filter_map(|node| Some((node.updated, node.ending.as_ref()?))).collect();
+    let is_evicted =
+        |ending: &Ending| matches!(ending.interrupted, Some(Interruption::Stop | Interruption::Preemption));
+    let will_restart = attempt.restarts && !cancelling && ended.iter().any(|(_, ending)| is_evicted(ending));
+    let all_ended = ended.len() == nodes.len() && !will_restart;
+    let lingers = all_ended && ended.iter().all(|(at, _)| passed(*at, pace.wind_down_secs, now));
+    let ignores_stop = observation.state != RunState::Unknown
+        && attempt.stop_sent.is_some_and(|sent| passed(sent, grace + pace.wind_down_secs, now));
+    if observation.state.is_over() || lingers || ignores_stop {
+        conclude(record, evidence, now);
+        return Step::Wait;
+    }
+
+    let one_failed = !will_restart && ended.iter().any(|(_, ending)| !succeeded(ending));
+    let step = if !all_ended && (cancelling || one_failed) { Step::Stop } else { Step::Wait };
+    let waiting = reports().find_map(|node| node.waiting.clone());
+    let detail = observation.detail.clone();
+    (record.state, record.message) = match observation.state {
+        RunState::Unknown => {
+            (record.state, Some(format!("its provider cannot be asked: {}", detail.unwrap_or_default())))
+        }
+        _ if will_restart => (JobState::Recovering, detail),
+        RunState::Restarting => (JobState::Recovering, detail),
+        _ if reports().any(|node| node.started.is_some()) => (JobState::Running, None),
+        _ if waiting.is_some() => (JobState::Queued, waiting),
+        RunState::Queued => (JobState::Queued, detail),
+        _ => (JobState::Starting, detail),
+    };
+    step
+}
+
+fn succeeded(ending: &Ending) -> bool {
+    *ending == Ending { exit: Some(Exit::Code(0)), ..Ending::default() }
+}
+
+fn conclude(record: &mut Record, Evidence { observation, nodes }: &Evidence, now: Timestamp) {
+    let reports = nodes.iter().enumerate().filter_map(|(rank, node)| Some((rank, node.as_ref()?)));
+    let ended: Vec<_> = reports.filter_map(|(rank, node)| Some((node.updated, rank, node.ending.as_ref()?))).collect();
+    // The first to fail by itself is the cause; the others were stopped for its sake.
+    let culprit =
+        ended.iter().filter(|(.., ending)| !succeeded(ending)).min_by_key(|(at, _, e)| (e.interrupted.is_some(), *at));
+    let ending = culprit.or(ended.first()).map(|(.., ending)| *ending);
+    let on_node =
+        culprit.filter(|_| nodes.len() > 1).map(|(_, rank, _)| format!(" on node {rank}")).unwrap_or_default();
+    let detail = observation.error.as_ref().map(ToString::to_string).or(observation.detail.clone());
+    let because = |what: &str| Some(detail.as_ref().map_or(what.into(), |detail| format!("{what}: {detail}")));
+    let out_of_time = Some("it reached its time limit".into());
+
+    let (state, message) = match (culprit.map(|(.., ending)| *ending), observation.state) {
+        (None, _) if ended.len() == nodes.len() => (JobState::Succeeded, None),
+        (Some(Ending { error: Some(error), .. }), _) => (JobState::Failed, Some(format!("{error}{on_node}"))),
+        (Some(Ending { interrupted: None, exit: Some(exit), .. }), _) => {
+            (JobState::Failed, Some(format!("the script {exit}{on_node}")))
+        }
+        (Some(Ending { interrupted: Some(Interruption::Deadline), .. }), _) => (JobState::TimedOut, out_of_time),
+        _ if record.cancel_requested => (JobState::Cancelled, None),
+        (_, RunState::TimedOut) => (JobState::TimedOut, because("it reached its provider's time limit")),
+        (_, RunState::Stopped) => (JobState::Cancelled, because("it was stopped at its provider")),
+        (Some(Ending { interrupted: Some(Interruption::Preemption), .. }), _) | (_, RunState::Preempted) => {
+            (JobState::Failed, because("its machine was preempted"))
+        }
+        (Some(_), _) => (JobState::Failed, because("its runner was told to stop, and not by `farfit cancel`")),
+        (None, RunState::Failed) if nodes.iter().all(Option::is_none) => {
+            (JobState::Failed, because("it never started"))
+        }
+        (None, _) => (JobState::Failed, because("its runner died")),
+    };
+    let all_reported = ended.len() == nodes.len();
+    record.attempt_mut().exit =
+        ending.filter(|_| all_reported || culprit.is_some()).and_then(|ending| ending.exit.clone());
+    record.end(state, message, ended.iter().map(|(at, ..)| *at).max().filter(|_| all_reported).unwrap_or(now));
+}
+
+#[cfg(test)]
+mod tests {
+    use farfit_core::{JobRequest, Plan};
+    use jiff::SignedDuration;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::job::{JobSpec, Program};
+
+    fn record(nodes: u32, restarts: bool) -> Record {
+        let spec = JobSpec::bare("j".into(), Program::Command("true".into()));
+        let mut record = Record::new(&spec, Default::default(), Default::default(), JobRequest::default());
+        record.begin_attempt(&Plan { nodes: Some(nodes), restarts, ..Plan::default() }, "me".into());
+        record
+    }
+
+    fn node(at: Timestamp, ending: Option<(i32, Option<Interruption>)>) -> Option<NodeStatus> {
+        let ending =
+            ending.map(|(code, interrupted)| Ending { exit: Some(Exit::Code(code)), interrupted, error: None });
+        Some(NodeStatus { updated: at, waiting: None, started: Some(at), ending })
+    }
+
+    fn see(record: &mut Record, state: RunState, nodes: Vec<Option<NodeStatus>>, after_secs: i64) -> Step {
+        let now = record.attempt().submitted + SignedDuration::from_secs(after_secs);
+        advance(record, &Evidence { observation: state.into(), nodes }, Pace::default(), now)
+    }
+
+    #[test]
+    fn an_interrupted_submit_is_adopted_or_given_up_only_after_a_while() {
+        let mut lost = record(1, false);
+        see(&mut lost, RunState::Absent, vec![None], 5);
+        assert_eq!(lost.attempt().phase, Phase::Submitting);
+        let mut found = lost.clone();
+        see(&mut found, RunState::Queued, vec![None], 10);
+        assert_eq!((found.attempt().phase, found.state), (Phase::Live, JobState::Queued));
+        see(&mut lost, RunState::Absent, vec![None], 500);
+        assert_eq!((lost.attempt().phase, lost.state), (Phase::Ending, JobState::Failed));
+    }
+
+    #[test]
+    fn the_first_node_to_fail_stops_the_others_and_is_named() {
+        let mut job = record(2, false);
+        let at = job.created;
+        assert_eq!(see(&mut job, RunState::Running, vec![node(at, None), node(at, Some((3, None)))], 1), Step::Stop);
+        let stopped = node(at, Some((143, Some(Interruption::Stop))));
+        see(&mut job, RunState::Stopped, vec![stopped, node(at, Some((3, None)))], 2);
+        assert_eq!(job.message.as_deref(), Some("the script exited with code 3 on node 1"));
+        assert_eq!(job.view().exit_code, Some(3));
+    }
+
+    #[test]
+    fn a_service_that_restarts_its_runs_is_left_to_it() {
+        let mut job = record(1, true);
+        let evicted = node(job.created, Some((0, Some(Interruption::Stop))));
+        assert_eq!(see(&mut job, RunState::Running, vec![evicted], 100_000), Step::Wait);
+        assert_eq!((job.state, job.attempt().phase), (JobState::Recovering, Phase::Live));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 2000, ..crate::seeded() })]
+
+        #[test]
+        fn nothing_is_destroyed_or_called_a_success_without_evidence(
+            restarts in any::<bool>(),
+            steps in prop::collection::vec((0..11usize, [0..7usize, 0..7], 0..5000i64, prop::bool::weighted(0.1)), 1..12),
+        ) {
+            use RunState::*;
+            let mut job = record(2, restarts);
+            let (at, mut elapsed) = (job.created, 0);
+            for (state, reports, pause, cancel) in steps {
+                let state = [Queued, Starting, Running, Restarting, Unknown, Ended, Failed, Stopped, TimedOut, Preempted, Absent][state];
+                let endings = [None, Some((0, None)), Some((0, None)), Some((1, None)), Some((0, Some(Interruption::Stop))), Some((0, Some(Interruption::Deadline)))];
+                let nodes: Vec<_> = reports.iter().map(|&report| node(at, *endings.get(report)?)).collect();
+                elapsed += pause;
+                job.cancel_requested |= cancel;
+                let was_told_to_stop = job.attempt().stop_sent.is_some();
+                if see(&mut job, state, nodes.clone(), elapsed) == Step::Stop {
+                    prop_assert!(job.cancel_requested || reports.iter().any(|report| (3..6).contains(report)));
+                    job.attempt_mut().stop_sent.get_or_insert(at + SignedDuration::from_secs(elapsed));
+                }
+                let is_ending = job.attempt().phase == Phase::Ending;
+                let all_stored = reports.iter().all(|report| (1..6).contains(report));
+                prop_assert_eq!(is_ending, job.state.is_final());
+                prop_assert!(!is_ending || state.is_over() || all_stored || was_told_to_stop && state != Unknown);
+                prop_assert!(is_ending || !state.is_over() || state == Absent && elapsed < 120);
+                prop_assert!(!is_ending || (job.state == JobState::Succeeded) == reports.iter().all(|report| (1..3).contains(report)));
+                if is_ending {
+                    break;
+                }
+            }
+        }
+    }
+}

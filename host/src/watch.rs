@@ -1,0 +1,189 @@
+//! Listing, following and cancelling jobs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use farfit_core::{Capability, Result, Timestamp, TrainDriver};
+use tokio::time::{Instant, sleep};
+
+use crate::job::{JobFolder, Phase, Record};
+use crate::plugins::Opened;
+use crate::{Event, Host, Job, Listener};
+
+/// How long to wait for a teardown to be confirmed, before leaving that to the supervisor.
+const TEARDOWN_PATIENCE_SECS: i64 = 300;
+const LOG_POLL: Duration = Duration::from_millis(500);
+
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct LogOptions {
+    /// Go on until the job ends.
+    pub follow: bool,
+    /// Leave out the attempts before this one.
+    pub from_attempt: u32,
+    /// The provider's own log of the present attempt, rather than the script's.
+    pub platform: bool,
+}
+
+impl Host {
+    /// Newest first: the active jobs and the newest 50, or `all`.
+    pub async fn jobs(&self, all: bool) -> Result<Vec<Job>> {
+        self.catch_up().await?;
+        Ok(self.ledger()?.list(all)?.iter().map(Record::view).collect())
+    }
+
+    /// `job` is an id, the start of one, or a name or tag, which means its newest job.
+    pub async fn status(&self, job: &str) -> Result<Job> {
+        Ok(self.record(job).await?.view())
+    }
+
+    pub(crate) async fn record(&self, job: &str) -> Result<Record> {
+        self.catch_up().await?;
+        self.ledger()?.find(job)
+    }
+
+    /// Returns once the job has ended and its machines are confirmed gone; see [`Job::released`].
+    pub async fn wait(&self, job: &str, listener: Listener<'_>) -> Result<Job> {
+        self.watch(self.record(job).await?, None, listener).await
+    }
+
+    /// Gives the script SIGTERM and time to save, ends all of its processes, and waits.
+    pub async fn cancel(&self, job: &str, listener: Listener<'_>) -> Result<Job> {
+        let id = self.record(job).await?.id;
+        self.ledger()?.request_cancel(&id)?;
+        self.wait(&id, listener).await
+    }
+
+    /// Sends the log as [`Event::Log`], and returns the job as it then is.
+    pub async fn logs(&self, job: &str, options: &LogOptions, listener: Listener<'_>) -> Result<Job> {
+        let record = self.record(job).await?;
+        let provider = self.reopen(&record.target, Some(&record.id)).await?;
+        let mut reader = if options.platform {
+            provider.plugin.require(&Capability::PLATFORM_LOG, "--platform")?;
+            Reader::Platform { provider, cursor: None }
+        } else {
+            let folder = self.job_folder(&record, &provider).await?;
+            Reader::Stored { folder, attempt: options.from_attempt.max(1), offsets: Vec::new() }
+        };
+        if options.follow {
+            return self.watch(record, Some(reader), listener).await;
+        }
+        reader.read_all(&record, listener).await?;
+        Ok(record.view())
+    }
+
+    async fn watch(&self, mut record: Record, mut reader: Option<Reader>, listener: Listener<'_>) -> Result<Job> {
+        let (ledger, began) = (self.ledger()?, Instant::now());
+        let provider =
+            if record.is_active() { Some(self.reopen(&record.target, Some(&record.id)).await?) } else { None };
+        let here = provider.filter(|provider| provider.plugin.descriptor.same_machine);
+        let (mut told, mut supervised, mut log_due) = (None, began, began);
+        loop {
+            let given_up = |ended: Timestamp| Timestamp::now().duration_since(ended).as_secs() > TEARDOWN_PATIENCE_SECS;
+            let done =
+                !record.is_active() || began.elapsed().as_secs() > 30 && record.attempt().ended.is_some_and(given_up);
+            let mut more = false;
+            match reader.as_mut() {
+                Some(reader) if done => reader.read_all(&record, listener).await?,
+                Some(reader) if Instant::now() >= log_due => {
+                    // A store that cannot be reached for a while is no reason to stop watching a job.
+                    let read = reader.read(&record, listener).await;
+                    more = read.inspect_err(|error| listener(Event::Warning(error.to_string()))).unwrap_or(false);
+                    log_due = Instant::now() + if more || here.is_some() { Duration::ZERO } else { LOG_POLL };
+                }
+                _ => {}
+            }
+            if done {
+                return Ok(record.view());
+            }
+            if told.replace((record.state, record.message.clone())) != told && !record.state.is_final() {
+                listener(Event::Changed(Box::new(record.view())));
+            }
+            if !more {
+                // A short job is not kept waiting, and a long one costs little.
+                sleep((began.elapsed() / 50).clamp(Duration::from_millis(1), Duration::from_millis(50))).await;
+            }
+            if supervised.elapsed().as_secs() >= 1 {
+                self.ensure_supervisor()?;
+                supervised = Instant::now();
+            }
+            // Looking at a local process costs nothing, so the end is not left for the supervisor's next round.
+            if let Some(provider) = &here {
+                let seen = provider.proxy.observe(vec![record.attempt().run.clone()]).await.unwrap_or_default();
+                if record.attempt().phase == Phase::Ending || seen.iter().any(|seen| seen.state.is_over()) {
+                    self.reconcile(std::slice::from_ref(&record)).await;
+                }
+            }
+            record = ledger.get(&record.id)?;
+        }
+    }
+}
+
+enum Reader {
+    /// With each node's offset in the attempt.
+    Stored {
+        folder: JobFolder,
+        attempt: u32,
+        offsets: Vec<u64>,
+    },
+    Platform {
+        provider: Arc<Opened>,
+        cursor: Option<String>,
+    },
+}
+
+impl Reader {
+    async fn read_all(&mut self, record: &Record, listener: Listener<'_>) -> Result<()> {
+        while self.read(record, listener).await? {}
+        Ok(())
+    }
+
+    /// Passes on the next part, and says whether there may be more.
+    async fn read(&mut self, record: &Record, listener: Listener<'_>) -> Result<bool> {
+        let current = record.attempt();
+        match self {
+            Self::Platform { provider, cursor } => {
+                let page = provider.proxy.logs(current.run.clone(), cursor.clone()).await?;
+                *cursor = page.cursor;
+                let more = !page.text.is_empty();
+                if more {
+                    listener(Event::Log(page.text.into()));
+                }
+                Ok(more)
+            }
+            Self::Stored { folder, attempt, offsets } => {
+                offsets.resize(current.nodes() as usize, 0);
+                let complete = *attempt < current.number || record.state.is_final();
+                let mut more = false;
+                for (rank, offset) in (0..).zip(offsets.iter_mut()) {
+                    let mut bytes = folder.node(*attempt, rank).read_log(*offset).await?;
+                    if current.nodes() > 1 {
+                        let whole_lines = bytes.iter().rposition(|byte| b"\n\r".contains(byte)).map(|end| end + 1);
+                        bytes.truncate(whole_lines.filter(|_| !complete).unwrap_or(bytes.len()));
+                    }
+                    *offset += bytes.len() as u64;
+                    if !bytes.is_empty() {
+                        more = true;
+                        listener(Event::Log(if current.nodes() > 1 { ranked(rank, &bytes) } else { bytes }));
+                    }
+                }
+                if !more && *attempt < current.number {
+                    (*attempt, *offsets, more) = (*attempt + 1, Vec::new(), true);
+                }
+                Ok(more)
+            }
+        }
+    }
+}
+
+/// Each line behind its node's rank.
+fn ranked(rank: u32, bytes: &[u8]) -> Bytes {
+    let prefix = format!("[{rank}] ");
+    bytes
+        .split_inclusive(|&byte| byte == b'\n')
+        .flat_map(|line| [prefix.as_bytes(), line])
+        .collect::<Vec<_>>()
+        .concat()
+        .into()
+}
