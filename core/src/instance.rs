@@ -57,3 +57,9 @@ pub enum Removal {
     #[serde(other)]
     Unconfirmed,
 }
+
+impl Removal {
+    pub fn confirmed_if(done: bool) -> Self {
+        if done { Self::Confirmed } else { Self::Unconfirmed }
+    }
+}

@@ -12,7 +12,7 @@ pub struct Labels {
     pub attempt: Option<u32>,
     /// It is meant to outlive jobs.
     pub kept: bool,
-    /// After this it can be no live job's.
+    /// After this it can be no live job's. In whole seconds.
     pub expires: Option<Timestamp>,
 }
 

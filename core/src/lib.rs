@@ -28,6 +28,7 @@ mod labels;
 mod location;
 pub mod process;
 mod provider;
+mod retry;
 mod storage;
 mod train;
 
@@ -44,6 +45,7 @@ pub use labels::Labels;
 pub use location::Location;
 pub use log;
 pub use provider::{Account, Opening, Provider};
+pub use retry::retry;
 pub use serde_json::{Value, json};
 pub use storage::{Chunk, Listing, Object, Part, Storage, Upload, WriteOptions, Written};
 pub use train::*;

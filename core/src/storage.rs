@@ -40,7 +40,7 @@ pub trait Storage: Send + Sync {
     /// Objects that are gone already are a success.
     async fn remove(&self, objects: Vec<Location>) -> Result<()>;
 
-    /// Starts a write in parts. `options.if_absent` need not be honoured before the upload is finished.
+    /// Starts a write in parts. A store that cannot honour `options.if_absent` when it is finished refuses that here.
     async fn begin_upload(&self, object: Location, options: WriteOptions) -> Result<Upload>;
 
     /// Parts arrive in any order, and are at least 5 MiB but for the last. Returns the part's receipt.

@@ -54,7 +54,8 @@ pub trait TrainDriver: Send + Sync {
     }
 
     /// On the job's machine, before anything runs. The runner repeats it while it answers [`Admission::Wait`].
-    async fn enter(&self, _run: Run, _hardware: Hardware) -> Result<Admission> {
+    /// The request's accelerators are those that the plan chose.
+    async fn enter(&self, _run: Run, _request: JobRequest) -> Result<Admission> {
         Ok(Admission::Seated(Seat::default()))
     }
 
@@ -79,6 +80,9 @@ pub struct JobRequest {
     pub framework: Option<String>,
     /// The size of the code and of the inputs that the machine's disk must hold.
     pub input_bytes: u64,
+    /// The inputs that become folders on the machine, by name. One that is a folder in a bucket has its location,
+    /// for a service that can bring it there by itself: see [`Seat::delivered`].
+    pub inputs: BTreeMap<String, Option<Location>>,
     /// The runner enforces it. Give the cloud a deadline too, with time on top to store the outputs.
     pub max_seconds: Option<u64>,
     /// The host turns it into a shorter `max_seconds` at the plan's price.
@@ -104,6 +108,10 @@ pub struct Plan {
     pub hourly_usd: Option<f64>,
     /// The service runs the runner inside this image.
     pub image: Option<String>,
+    /// The frameworks that the machine or the image has, by their names in [`JobRequest::framework`].
+    pub preinstalled: Vec<String>,
+    /// The machine's version of glibc, as in `2.35`, if that is known. A runner that needs a newer one is refused.
+    pub glibc: Option<String>,
     /// The service starts the runner again by itself after a preemption.
     pub restarts: bool,
     /// Things that the user should read at submit.
@@ -273,14 +281,15 @@ pub struct Seat {
     pub master_addr: Option<String>,
     /// Variables for the script.
     pub env: BTreeMap<String, String>,
-    /// Further variables that name each input: this prefix, then the input's name in upper case.
-    pub input_prefix: Option<String>,
+    /// The folder in which each input has a folder of its name, where the service prescribes one.
+    pub inputs_dir: Option<PathBuf>,
+    /// The inputs that the service has put there already.
+    pub delivered: Vec<String>,
     /// Where the model goes on a machine that was made for the job.
     pub output_dir: Option<PathBuf>,
     /// More folders that the service lets a script write, by the name that each has in the outputs.
     pub other_outputs: BTreeMap<String, PathBuf>,
-    /// Room for code, inputs and environments, if not the temporary folder.
-    pub scratch_dir: Option<PathBuf>,
+
     /// A file in which the service expects the reason for a failure.
     pub failure_file: Option<PathBuf>,
 }

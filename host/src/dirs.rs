@@ -7,9 +7,13 @@ use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
 use farfit_core::{Context, Error, Result};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Dirs {
+    /// Set if the rest is all under one folder.
+    pub home: Option<PathBuf>,
     pub config_file: PathBuf,
     pub state: PathBuf,
     pub cache: PathBuf,
@@ -24,6 +28,7 @@ impl Dirs {
         let xdg = etcetera::base_strategy::Xdg::new()
             .map_err(|_| Error::bad_input("there is no home folder").hint("set HOME or FARFIT_HOME"))?;
         Ok(Self {
+            home: None,
             config_file: xdg.config_dir().join("farfit/config.toml"),
             state: xdg.state_dir().unwrap_or_else(|| xdg.data_dir()).join("farfit"),
             cache: xdg.cache_dir().join("farfit"),
@@ -33,7 +38,7 @@ impl Dirs {
 
     pub fn under(home: &Path) -> Self {
         let [config_file, state, cache, plugins] = ["config.toml", "state", "cache", "plugins"].map(|p| home.join(p));
-        Self { config_file, state, cache, plugins }
+        Self { home: Some(home.into()), config_file, state, cache, plugins }
     }
 
     /// Code, logs and outputs of the jobs whose provider has no store of its own.
@@ -66,6 +71,16 @@ pub fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
         file.persist(path).map(drop).map_err(|failed| failed.error)
     };
     write().context(|| format!("cannot write {}", path.display()))
+}
+
+/// `None` if it is missing or damaged: a cache only saves time.
+pub fn read_cache<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    serde_json::from_slice(&std::fs::read(path).ok()?).ok()
+}
+
+pub fn write_cache(path: &Path, value: &impl Serialize) {
+    let written = serde_json::to_vec(value).map_err(Error::from).and_then(|json| write_private(path, &json));
+    written.unwrap_or_else(|error| log::debug!("{error}"));
 }
 
 /// Opens a file whose only use is to be locked. A lock ends with its process, however that ends.

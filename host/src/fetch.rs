@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::job::{Area, Claim, JobFolder, Saved};
 use crate::project::Entry;
 use crate::storage::{Copy, Place, Transfer, crc_of_file};
-use crate::{Event, Host, Listener, text};
+use crate::{Event, Host, Listener, runner, text};
 
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
@@ -114,11 +114,13 @@ impl Host {
     async fn source_in_ledger(&self, job: &str) -> Result<Source> {
         let record = self.record(job).await?;
         let provider = self.reopen(&record.target, Some(&record.id)).await?;
-        // What a runner that died left behind is stored during teardown.
-        if record.state.is_final() && provider.plugin.descriptor.same_machine {
-            self.wait(&record.id, &|_| {}).await?;
-        }
         let (attempt, folder) = (record.attempt(), self.job_folder(&record, &provider).await?);
+        // Teardown stores what a runner left behind, unless the disk was full then.
+        if record.state.is_final() && self.dirs.work(&attempt.run.name).exists() {
+            self.wait(&record.id, &|_| {}).await?;
+            let _lock = self.lock_job(&record.id).await?;
+            runner::salvage(self, &folder, attempt).await?;
+        }
         Ok(Source { folder, attempt: attempt.number, nodes: attempt.nodes(), id: record.id.clone() })
     }
 

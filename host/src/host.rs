@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use farfit_core::Result;
@@ -23,7 +23,15 @@ pub struct Host {
 impl Host {
     /// `executable` is the `farfit` program, which runs the jobs and the supervisor. Nothing is created yet.
     pub fn open(executable: PathBuf) -> Result<Self> {
-        let dirs = Dirs::from_environment()?;
+        Self::in_dirs(executable, Dirs::from_environment()?)
+    }
+
+    /// With all of its files under `home`, as `FARFIT_HOME` would have them.
+    pub fn open_in(executable: PathBuf, home: &Path) -> Result<Self> {
+        Self::in_dirs(executable, Dirs::under(&std::path::absolute(home)?))
+    }
+
+    pub(crate) fn in_dirs(executable: PathBuf, dirs: Dirs) -> Result<Self> {
         let config = UserConfig::load(&dirs.config_file)?;
         Ok(Self::with(executable, dirs, config))
     }

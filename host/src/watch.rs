@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::job::{JobFolder, Phase, Record};
 use crate::plugins::Opened;
-use crate::{Event, Host, Job, Listener};
+use crate::{Event, Host, Job, JobState, Listener};
 
 /// How long to wait for a teardown to be confirmed, before leaving that to the supervisor.
 const TEARDOWN_PATIENCE_SECS: i64 = 300;
@@ -45,7 +45,7 @@ impl Host {
 
     /// Returns once the job has ended and its machines are confirmed gone; see [`Job::released`].
     pub async fn wait(&self, job: &str, listener: Listener<'_>) -> Result<Job> {
-        self.watch(self.record(job).await?, None, listener).await
+        Ok(self.watch(self.record(job).await?, None, listener).await?.view())
     }
 
     /// Gives the script SIGTERM and time to save, ends all of its processes, and waits.
@@ -61,19 +61,26 @@ impl Host {
         let provider = self.reopen(&record.target, Some(&record.id)).await?;
         let mut reader = if options.platform {
             provider.plugin.require(&Capability::PLATFORM_LOG, "--platform")?;
-            Reader::Platform { provider, cursor: None }
+            Reader::Platform { provider: provider.clone(), cursor: None }
         } else {
             let folder = self.job_folder(&record, &provider).await?;
             Reader::Stored { folder, attempt: options.from_attempt.max(1), offsets: Vec::new() }
         };
-        if options.follow {
-            return self.watch(record, Some(reader), listener).await;
+        let record = if options.follow {
+            self.watch(record, Some(reader), listener).await?
+        } else {
+            reader.read_all(&record, listener).await.map(|()| record)?
+        };
+        // If the runner never started, only the provider can tell why.
+        let never_ran = record.state == JobState::Failed && record.attempt().started.is_none();
+        if never_ran && !options.platform && provider.plugin.capabilities().has(&Capability::PLATFORM_LOG) {
+            let read = Reader::Platform { provider, cursor: None }.read_all(&record, listener).await;
+            read.unwrap_or_else(|error| listener(Event::Warning(error.to_string())));
         }
-        reader.read_all(&record, listener).await?;
         Ok(record.view())
     }
 
-    async fn watch(&self, mut record: Record, mut reader: Option<Reader>, listener: Listener<'_>) -> Result<Job> {
+    async fn watch(&self, mut record: Record, mut reader: Option<Reader>, listener: Listener<'_>) -> Result<Record> {
         let (ledger, began) = (self.ledger()?, Instant::now());
         let provider =
             if record.is_active() { Some(self.reopen(&record.target, Some(&record.id)).await?) } else { None };
@@ -95,7 +102,7 @@ impl Host {
                 _ => {}
             }
             if done {
-                return Ok(record.view());
+                return Ok(record);
             }
             if told.replace((record.state, record.message.clone())) != told && !record.state.is_final() {
                 listener(Event::Changed(Box::new(record.view())));

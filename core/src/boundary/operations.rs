@@ -88,7 +88,7 @@ operations! {
         Long fn list_owned(owner: String) -> Json<Owned>;
         Usual fn logs(run: Run, cursor: Option<String>) -> Json<LogPage>;
         Usual fn registry(name: String) -> Json<Option<Registry>>;
-        Usual fn enter(run: Run, hardware: Hardware) -> Json<Admission>;
+        Usual fn enter(run: Run, request: JobRequest) -> Json<Admission>;
         Usual fn preempting(run: Run) -> Json<bool>;
         Long fn leave(run: Run, saved: bool) -> Done<()>;
     }

@@ -54,7 +54,14 @@ impl ProcessRuns {
             Ok(true) => RunState::Running.into(),
             Ok(false) => {
                 let said = fs::read_to_string(self.file(run, "stderr")).unwrap_or_default();
-                Observation { detail: said.lines().last().map(Into::into), ..RunState::Ended.into() }
+                // On a full disk the runner cannot even say so.
+                let is_full =
+                    || rustix::fs::statvfs(&self.folder).is_ok_and(|disk| disk.f_bavail * disk.f_frsize < 1 << 20);
+                let detail = said.lines().last().or_else(|| is_full().then_some("the disk has no space left"));
+                Observation {
+                    detail: detail.map(|line| line.trim_start_matches("error: ").into()),
+                    ..RunState::Ended.into()
+                }
             }
             Err(error) if error.kind() == ErrorKind::NotFound => RunState::Absent.into(),
             Err(error) => Observation { detail: Some(error.to_string()), ..RunState::Unknown.into() },
@@ -75,7 +82,7 @@ impl ProcessRuns {
     pub fn kill(&self, name: &str) -> Removal {
         let processes = table::with_variable(RUN_VARIABLE, name);
         processes.iter().for_each(|&id| table::signal(id, Signal::KILL));
-        if processes.is_empty() { Removal::Confirmed } else { Removal::Unconfirmed }
+        Removal::confirmed_if(processes.is_empty())
     }
 
     pub fn destroy(&self, run: &Run) -> Result<Removal> {

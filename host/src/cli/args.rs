@@ -2,7 +2,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::error::ErrorKind;
-use clap::{ArgGroup, Args, Parser, Subcommand};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use farfit::{Error, FitOptions, Result};
 
 /// Turns a training script or notebook into a model, brings the model home, and leaves nothing running.
@@ -79,6 +79,26 @@ pub enum Command {
         #[command(flatten)]
         delivery: Delivery,
     },
+    /// Copy, list and remove files in folders and buckets
+    #[command(subcommand)]
+    Storage(Storage),
+    /// Show, stop or delete this machine, or a named one
+    #[command(after_help = "Example: python train.py; farfit instance down")]
+    Instance {
+        #[arg(value_enum, default_value = "show")]
+        action: InstanceAction,
+        /// [default: this machine]
+        name: Option<String>,
+        /// The machine's cloud [default: whichever recognises this machine]
+        #[arg(short, long)]
+        provider: Option<String>,
+        /// A setting of the provider, also written --config.KEY=VALUE
+        #[arg(long, value_name = "KEY=VALUE", requires = "provider")]
+        config: Vec<String>,
+        /// Do not ask before deleting
+        #[arg(short, long)]
+        yes: bool,
+    },
     /// List and check providers
     #[command(subcommand)]
     Plugins(Plugins),
@@ -126,6 +146,47 @@ pub struct Delivery {
     /// Return once the provider has accepted the job
     #[arg(short, long)]
     pub detach: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum InstanceAction {
+    Show,
+    /// Stop it, and keep its disks
+    Down,
+    /// Remove it, and all that it owns
+    Delete,
+}
+
+#[derive(Subcommand)]
+pub enum Storage {
+    /// Copy a file, or all that is in a folder
+    #[command(after_help = "Example: farfit storage cp ./data s3://bucket/data")]
+    Cp { from: String, to: String },
+    /// Copy those files of a folder whose content the destination lacks
+    #[command(after_help = "Example: farfit storage sync ./data s3://bucket/data")]
+    Sync {
+        from: String,
+        to: String,
+        /// Also remove what only the destination has
+        #[arg(long)]
+        delete: bool,
+        /// Do not ask before removing
+        #[arg(short, long)]
+        yes: bool,
+    },
+    /// List all that is below a folder
+    #[command(after_help = "Example: farfit storage ls s3://bucket/data")]
+    Ls { url: String },
+    /// Remove a file, or all that is in a folder
+    #[command(after_help = "Example: farfit storage rm --recursive s3://bucket/data")]
+    Rm {
+        url: String,
+        #[arg(short, long)]
+        recursive: bool,
+        /// Do not ask first
+        #[arg(short, long)]
+        yes: bool,
+    },
 }
 
 #[derive(Subcommand)]

@@ -5,15 +5,15 @@ use bytesize::ByteSize;
 use farfit::core::conformance::{Outcome, Verdict};
 use farfit::{Artifact, ErrorKind, FetchOptions, Fetched, FitRequest, Host, Job, JobState, LogOptions, Result};
 
-use crate::args::{Cli, Command, Delivery, Fit, Plugins};
+use crate::args::{Cli, Command, Delivery, Fit, InstanceAction, Plugins};
 use crate::console::Console;
 use crate::tables;
 
 const INTERRUPTED: u8 = 130;
 
-struct Session {
-    host: Host,
-    console: &'static Console,
+pub struct Session {
+    pub host: Host,
+    pub console: &'static Console,
 }
 
 /// Returns the exit status.
@@ -62,6 +62,25 @@ pub async fn run(cli: Cli, console: &'static Console) -> Result<u8> {
             session.conclude(&job);
             return Ok((!job.released).into());
         }
+        Command::Storage(command) => {
+            return Ok(session.until_ctrl_c(session.storage(command)).await?.map_or(INTERRUPTED, |()| 0));
+        }
+        Command::Instance { action, name, provider, config, yes } => {
+            let instance = host.instance(provider.as_deref(), name.as_deref(), &config).await?;
+            let name = &instance.machine.name;
+            match action {
+                InstanceAction::Show => {}
+                InstanceAction::Down => {
+                    instance.down().await.map(|()| console.say(format_args!("{name} is stopped")))?
+                }
+                InstanceAction::Delete => {
+                    instance.check_removable()?;
+                    console.confirm(&format!("this deletes {name} and its disks"), yes)?;
+                    instance.delete().await.map(|()| console.say(format_args!("{name} is deleted")))?;
+                }
+            }
+            console.answer(&instance, || matches!(action, InstanceAction::Show).then(|| tables::instance(&instance)));
+        }
         Command::Plugins(command) => return session.plugins(command).await,
         Command::Supervise => {
             host.supervise().await?;
@@ -80,7 +99,7 @@ impl Session {
             outcome = work => Some(outcome),
         };
         if outcome.is_none() {
-            self.console.say("interrupted; `farfit ls` shows whether any job is active");
+            self.console.say("interrupted");
             self.host.discard_unfinished_uploads().await;
         }
         outcome.transpose()

@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod console;
+mod storage;
 mod tables;
 
 use std::process::ExitCode;

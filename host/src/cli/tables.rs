@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use comfy_table::{Table, presets};
-use farfit::core::Timestamp;
-use farfit::{DryRun, Job, PluginInfo};
+use farfit::core::{Object, Timestamp};
+use farfit::{DryRun, Instance, Job, PluginInfo};
 
 pub fn table<const N: usize>(header: Option<[&str; N]>, rows: impl IntoIterator<Item = [String; N]>) -> String {
     let mut table = Table::new();
@@ -70,7 +70,30 @@ pub fn job(job: &Job) -> String {
         ("cost", Some(dollars(job.cost_usd))),
         ("stored at", Some(job.url.clone())),
     ];
+    facts(rows)
+}
+
+/// Those that have a value, one to a line.
+fn facts<'a>(rows: impl IntoIterator<Item = (&'a str, Option<String>)>) -> String {
     table(None, rows.into_iter().filter_map(|(label, value)| Some([label.into(), value?])))
+}
+
+pub fn instance(Instance { provider, machine, .. }: &Instance) -> String {
+    facts([
+        ("name", Some(machine.name.clone())),
+        ("provider", Some(provider.clone())),
+        ("state", Some(format!("{:?}", machine.state).to_lowercase())),
+        ("type", machine.machine_type.clone()),
+        ("zone", machine.zone.clone()),
+        ("address", machine.ip.clone()),
+    ])
+}
+
+pub fn objects(objects: &[Object]) -> String {
+    let row = |object: &Object| {
+        [object.modified.map(|at| format!("{at:.0}")).unwrap_or_default(), object.size.to_string(), object.path.clone()]
+    };
+    table(None, objects.iter().map(row))
 }
 
 pub fn plugins(plugins: &[PluginInfo]) -> String {

@@ -6,7 +6,7 @@ mod stored;
 
 use std::fmt;
 
-use farfit_core::Timestamp;
+use farfit_core::{ErrorKind, Timestamp};
 pub use folder::{JobFolder, LOG_SEGMENT, NodeFolder};
 pub use record::{Attempt, Phase, Record};
 use serde::{Deserialize, Serialize};
@@ -52,6 +52,8 @@ pub struct Job {
     pub state: JobState,
     /// What it waits for, or why it ended as it did.
     pub message: Option<String>,
+    /// Set when the provider ended or refused it, for lack of capacity or quota, say.
+    pub error_kind: Option<ErrorKind>,
     pub attempt: u32,
     pub exit_code: Option<i32>,
     /// The signal that killed the script, as in `SIGKILL`.

@@ -1,7 +1,7 @@
 //! What the ledger keeps of a job. It holds no secret, argument or variable.
 
-use farfit_core::{Hardware, JobRequest, Labels, Location, Plan, Run, Timestamp};
-use jiff::SignedDuration;
+use farfit_core::{ErrorKind, Hardware, JobRequest, Labels, Location, Plan, Run, Timestamp};
+
 use serde::{Deserialize, Serialize};
 
 use super::{Exit, Job, JobSpec, JobState};
@@ -58,6 +58,7 @@ pub struct Attempt {
     pub ended: Option<Timestamp>,
     pub billed_seconds: Option<u64>,
     pub exit: Option<Exit>,
+    pub error_kind: Option<ErrorKind>,
 }
 
 impl Attempt {
@@ -93,10 +94,13 @@ impl Record {
     /// Names the next attempt, before the provider hears of it.
     pub fn begin_attempt(&mut self, plan: &Plan, owner: String) {
         /// Time that a run may spend waiting for capacity and storing its outputs.
-        const SLACK: SignedDuration = SignedDuration::from_hours(7 * 24);
+        const SLACK_SECS: i64 = 7 * 24 * 3600;
         let number = self.attempts.last().map_or(1, |last| last.number + 1);
         let now = Timestamp::now();
-        let expires = self.request.max_seconds.map(|limit| now + SignedDuration::from_secs(limit as i64) + SLACK);
+        let expires = self
+            .request
+            .max_seconds
+            .and_then(|limit| Timestamp::from_second(now.as_second() + limit as i64 + SLACK_SECS).ok());
         self.attempts.push(Attempt {
             number,
             run: Run { name: format!("farfit-{}-{number}", self.id), zone: plan.zone.clone() },
@@ -121,6 +125,7 @@ impl Record {
             ended: None,
             billed_seconds: None,
             exit: None,
+            error_kind: None,
         });
         (self.state, self.message, self.cancel_requested) = (JobState::Starting, None, false);
     }
@@ -159,6 +164,7 @@ impl Record {
             provider: self.target.provider.clone(),
             state: self.state,
             message: self.message.clone(),
+            error_kind: attempt.error_kind,
             attempt: attempt.number,
             exit_code,
             signal,

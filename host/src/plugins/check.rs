@@ -84,11 +84,12 @@ impl Trials for PluginCheck<'_> {
         record.begin_attempt(&plan, host.config.owner());
 
         let store = self.store(&record.store).await?;
-        let files = submit::stage_runner(host, opened, &store, &|_| {}).await?;
+        let files = submit::RunnerFiles::of(host, opened, &plan)?;
+        files.stage(host, &store, &|_| {}).await?;
         let folder = JobFolder::new(&store, &spec.id);
         folder.spec().put_json(&spec).await?;
         folder.claim_attempt(&record, &plan).await?;
-        Ok(submit::submission(host, opened, &record, &plan, files))
+        Ok(submit::submission(host, opened, &record, &plan, &files))
     }
 
     async fn log(&self, submission: &Submission) -> Result<String> {

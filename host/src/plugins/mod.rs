@@ -119,6 +119,11 @@ impl Registry {
         Ok(found)
     }
 
+    /// The built-in provider first.
+    pub async fn usable(&self) -> Vec<Plugin> {
+        self.search.run(false).await.into_iter().filter_map(|found| found.plugin().ok()).collect()
+    }
+
     pub async fn for_scheme(&self, scheme: &str) -> Result<Plugin> {
         let serves = |plugin: Plugin| plugin.descriptor.schemes.iter().any(|own| own == scheme).then_some(plugin);
         let found = self.select(serves).await.map_err(|(_, faults)| {

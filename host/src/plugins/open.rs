@@ -41,7 +41,7 @@ impl Opened {
     }
 
     pub async fn account(&self) -> Result<&farfit_core::Account> {
-        self.account.get_or_try_init(|| self.proxy.account()).await
+        self.account.get_or_try_init(|| farfit_core::retry(|| self.proxy.account())).await
     }
 
     /// Pinned to the account, if that has been asked for.

@@ -89,13 +89,11 @@ impl Search {
         let stamp =
             format!("{:?}", (env!("CARGO_PKG_VERSION"), file.ino(), file.len(), file.ctime(), file.ctime_nsec()));
         let entry = self.cache.join(text::digest([path.as_os_str().as_encoded_bytes()]));
-        let cached = std::fs::read(&entry).ok().and_then(|json| serde_json::from_slice(&json).ok());
-        match cached.filter(|(known, _): &(String, Result<Descriptor>)| *known == stamp) {
+        match dirs::read_cache(&entry).filter(|(known, _): &(String, Result<Descriptor>)| *known == stamp) {
             Some((_, answer)) if answer.is_ok() || !retry_failed => answer,
             _ => {
                 let answer = self.probe(path).await;
-                // Without the cache it is only slower.
-                let _ = dirs::write_private(&entry, &serde_json::to_vec(&(stamp, &answer))?);
+                dirs::write_cache(&entry, &(stamp, &answer));
                 answer
             }
         }

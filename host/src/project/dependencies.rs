@@ -21,6 +21,8 @@ const FILES: [&str; 5] = ["requirements.txt", "pyproject.toml", "setup.py", "env
 pub struct Environment {
     /// Names the cached environment. Empty if the project has no dependency file.
     pub key: String,
+    /// The folder of the project that relative paths in all of the rest start from.
+    pub folder: String,
     pub requirements: String,
     pub constraints: String,
     /// The project's own packages, by folder. They are installed apart, so that an edit rebuilds nothing else.
@@ -59,11 +61,18 @@ pub fn files_in(folder: &Path) -> Vec<PathBuf> {
     found.into_iter().map(|(_, name)| folder.join(name)).filter(|path| path.is_file()).collect()
 }
 
+/// As pip must be given a folder, to tell it from a package's name.
+fn spelt_from(base: &Path, folder: &Path) -> String {
+    format!("./{}", pathdiff::diff_paths(folder, base).unwrap_or_default().display())
+}
+
 fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     extensions.iter().any(|wanted| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(wanted)))
 }
 
 impl Environment {
+    /// From `envfile`, or the dependency file nearest to the artifact.
+    ///
     /// `extras` must exist; of `hardware_extras`, the first that the project defines is added.
     pub fn of(project: &Project, envfile: Option<&Path>, extras: &[String], hardware_extras: &[&str]) -> Result<Self> {
         let candidates = match envfile {
@@ -72,13 +81,17 @@ impl Environment {
                     .map_err(|error| Error::bad_input(format!("--envfile {}: {error}", file.display())))?,
             ],
             None if project.artifact_only => Vec::new(),
-            None => files_in(&project.root),
+            None => {
+                let mut folders = project.start.ancestors().take_while(|folder| folder.starts_with(&project.root));
+                folders.find_map(|folder| Some(files_in(folder)).filter(|files| !files.is_empty())).unwrap_or_default()
+            }
         };
         let package = candidates.iter().find(|file| has_extension(file, &["toml", "py"]));
         let package = package.map(|file| Package::read(file)).transpose()?.filter(Package::declares_anything);
         let chosen = candidates.iter().find(|file| package.is_some() || !has_extension(file, &["toml", "py"]));
 
-        let mut environment = Self::default();
+        let folder = chosen.filter(|_| envfile.is_none()).and_then(|file| project.relative(file.parent()?));
+        let mut environment = Self { folder: folder.unwrap_or_default(), ..Self::default() };
         let mut pip = Requirements::default();
         match chosen {
             Some(file) if has_extension(file, &["yml", "yaml"]) => environment.read_conda(project, file, &mut pip)?,
@@ -88,7 +101,7 @@ impl Environment {
         let is_chosen = chosen.is_some_and(|file| has_extension(file, &["toml", "py"]));
         match &package {
             Some(package) if is_chosen || !extras.is_empty() => {
-                package.require(project, extras, hardware_extras, &mut pip)?
+                package.require(&project.root.join(&environment.folder), extras, hardware_extras, &mut pip)?
             }
             None if !extras.is_empty() => {
                 return Err(Error::bad_input("--extras needs a pyproject.toml or setup.py that defines them")
@@ -104,6 +117,19 @@ impl Environment {
             environment.seal(project, pip)?;
         }
         Ok(environment)
+    }
+
+    /// For a project with no dependency file, on a machine that lacks its framework: the build for the accelerator.
+    pub fn for_framework(project: &Project, framework: &str, accelerator: &str) -> Result<Self> {
+        let (mut environment, mut pip) = (Self::default(), Requirements::default());
+        pip.add(match (framework, accelerator) {
+            ("jax", "gpu") => "jax[cuda12]",
+            ("jax", "tpu") => "jax[tpu]",
+            ("tensorflow", "gpu") => "tensorflow[and-cuda]",
+            ("torch", "tpu") => "torch_xla[tpu]",
+            _ => framework,
+        });
+        environment.seal(project, pip).map(|()| environment)
     }
 
     fn read_conda(&mut self, project: &Project, file: &Path, pip: &mut Requirements) -> Result<()> {
@@ -133,9 +159,9 @@ impl Environment {
 
     /// Takes the key from all that decides what is installed.
     fn seal(&mut self, project: &Project, pip: Requirements) -> Result<()> {
-        let mut inputs = Vec::new();
+        let (base, mut inputs) = (project.root.join(&self.folder), Vec::new());
         for typed in &pip.local {
-            let path = project.root.join(typed).canonicalize().ok().filter(|path| path.starts_with(&project.root));
+            let path = base.join(typed).canonicalize().ok().filter(|path| path.starts_with(&project.root));
             let path = path.ok_or_else(|| {
                 Error::bad_input(format!(
                     "the requirement {} is not in the project {}",
@@ -147,7 +173,7 @@ impl Environment {
             if path.is_dir() {
                 let declarations = files_in(&path).into_iter().chain([path.join("setup.cfg")]);
                 inputs.extend(declarations.filter_map(|file| text::read(&file).ok()));
-                self.packages.push(format!("./{}", project.relative(&path).unwrap_or_default()));
+                self.packages.push(spelt_from(&base, &path));
             } else {
                 inputs.push(blake3::Hasher::new().update_reader(std::fs::File::open(path)?)?.finalize().to_string());
             }
@@ -202,7 +228,7 @@ impl Package {
         self.extra(extra).is_some() || in_poetry || spellings.iter().any(|spelt| self.setup.contains(spelt))
     }
 
-    fn require(&self, project: &Project, asked: &[String], hardware: &[&str], pip: &mut Requirements) -> Result<()> {
+    fn require(&self, base: &Path, asked: &[String], hardware: &[&str], pip: &mut Requirements) -> Result<()> {
         let metadata = self.toml.project.as_ref();
         let is_dynamic =
             metadata.is_some_and(|metadata| metadata.dynamic.iter().any(|key| key == "optional-dependencies"));
@@ -226,9 +252,7 @@ impl Package {
         match metadata.filter(|_| !self.is_built()) {
             Some(metadata) => self.list(metadata, extras, pip),
             None => {
-                let folder = project
-                    .relative(&self.folder)
-                    .map_or(self.folder.display().to_string(), |folder| format!("./{folder}"));
+                let folder = spelt_from(base, &self.folder);
                 pip.add(&if extras.is_empty() { folder } else { format!("{folder}[{}]", extras.join(",")) });
             }
         }
@@ -282,7 +306,7 @@ mod tests {
     fn environment(files: &[(&str, &str)], extras: &[&str], hardware: &[&str]) -> Result<Environment> {
         let folder = tempfile::tempdir().unwrap();
         files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
-        let project = Project { root: folder.path().canonicalize().unwrap(), artifact_only: false };
+        let project = Project::find(None, folder.path());
         Environment::of(&project, None, &extras.iter().map(|&extra| extra.into()).collect::<Vec<_>>(), hardware)
     }
 

@@ -56,6 +56,11 @@ pub fn entry_script(project: &Project) -> Result<String> {
     Ok(own.unwrap_or_else(|| ENTRY_SCRIPT.into()))
 }
 
+/// The project's own `Dockerfile`, or else this version's; and whether it is the project's.
+pub fn dockerfile(project: &Project) -> Result<(String, bool)> {
+    Ok(own_file(project, "Dockerfile")?.map_or((DOCKERFILE.into(), false), |own| (own, true)))
+}
+
 /// The text of a file in the project, unless it is just as some version of `init` wrote it.
 fn own_file(project: &Project, name: &str) -> Result<Option<String>> {
     let path = project.root.join(name);

@@ -39,6 +39,8 @@ pub enum Artifact {
 #[derive(Debug, Clone)]
 pub struct Project {
     pub root: PathBuf,
+    /// The artifact's folder, or the caller's.
+    pub start: PathBuf,
     /// The root is the home folder or above, so nothing but the artifact is sent.
     pub artifact_only: bool,
 }
@@ -53,7 +55,7 @@ impl Project {
         let folders = &folders[..in_repository.map_or(folders.len(), |last| last + 1)];
         let root = (folders.iter().find(|folder| folder.join(SETTINGS_FILE).is_file()))
             .or_else(|| folders.iter().find(|folder| !dependencies::files_in(folder).is_empty()));
-        Self { root: root.copied().unwrap_or(&start).into(), artifact_only: folders.is_empty() }
+        Self { root: root.copied().unwrap_or(&start).into(), artifact_only: folders.is_empty(), start }
     }
 
     /// `path` from the root, if it is inside.

@@ -94,7 +94,9 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as private, tempfile.TemporaryFile("w+", errors="replace") as kernel_said:
         # With no folders to search, the kernel is this Python, whatever kernels the user has installed.
         specs = KernelSpecManager(kernel_dirs=[])
-        manager = AsyncKernelManager(kernel_name="python3", kernel_spec_manager=specs, transport="ipc", ip=f"{private}/k")
+        manager = AsyncKernelManager(
+            kernel_name="python3", kernel_spec_manager=specs, transport="ipc", ip=f"{private}/k"
+        )
         target = Path(os.environ["FARFIT_OUTPUT_DIR"]) / source.name
         arguments = [f"--IPKernelApp.exec_lines={PRELUDE}"]
         client = StreamingClient(notebook, target, km=manager, kernel_name="python3", extra_arguments=arguments)

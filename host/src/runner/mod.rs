@@ -1,10 +1,12 @@
 //! Runs one attempt of a job on its machine, the same on every provider: code, inputs, script, log and outputs.
 
+mod container;
 mod log;
 mod orders;
 mod redact;
 mod save;
 mod script;
+pub(crate) mod setup;
 mod tree;
 mod workspace;
 
@@ -13,7 +15,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use farfit_core::{Admission, Context, Error, Result, Seat, Timestamp, TrainDriver};
+use farfit_core::{Admission, Context, Error, JobRequest, Result, Seat, Timestamp, TrainDriver};
 pub use orders::Orders;
 pub(crate) use save::salvage;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -27,7 +29,7 @@ use crate::Host;
 use crate::dirs::Dirs;
 use crate::job::{Claim, Ending, Exit, Interruption, JobFolder, JobSpec, NodeFolder, NodeStatus};
 use crate::plugins::{Opened, Plugin};
-use crate::settings::UserConfig;
+use crate::settings::{UserConfig, provider_settings};
 use crate::storage::Place;
 
 const ADMISSION_POLL: Duration = Duration::from_millis(250);
@@ -91,10 +93,7 @@ struct Turn {
 impl Runner {
     async fn open(executable: PathBuf, orders: Orders) -> Result<Self> {
         let mut host = match orders.dirs {
-            Some(dirs) => {
-                let config = UserConfig::load(&dirs.config_file)?;
-                Host::with(executable, dirs, config)
-            }
+            Some(dirs) => Host::in_dirs(executable, dirs)?,
             None => Host::with(executable, Dirs::under(&std::env::temp_dir().join("farfit")), UserConfig::default()),
         };
         let plugin = orders.plugin.as_deref().map_or_else(|| Ok(Plugin::built_in()), Plugin::from_file)?;
@@ -102,7 +101,10 @@ impl Runner {
             .answering_to(&orders.provider)
             .ok_or_else(|| Error::other("the runner was given another provider's plugin"))?;
         host.plugins.on_machine = !plugin.descriptor.same_machine;
-        let provider = host.plugins.open(plugin, orders.settings).await?;
+        // The machine's own variables say how to get its identity.
+        let mut settings = provider_settings(&plugin.descriptor, &[], &[])?;
+        settings.0.extend(orders.settings.0);
+        let provider = host.plugins.open(plugin, settings).await?;
         let store = host.place(&orders.store, Some(&provider)).await?;
         let folder = JobFolder::new(&store, &orders.job);
         let claim = folder.claim(orders.attempt);
@@ -117,9 +119,10 @@ impl Runner {
     }
 
     async fn enter(&self) -> Result<Seat> {
+        let request = JobRequest { hardware: self.claim.hardware.clone(), ..self.claim.request.clone() };
         let mut told = None;
         loop {
-            match self.provider.proxy.enter(self.claim.run.clone(), self.claim.hardware.clone()).await? {
+            match self.provider.proxy.enter(self.claim.run.clone(), request.clone()).await? {
                 Admission::Seated(seat) => return Ok(seat),
                 // Among several machines, one that is not seated does not know which status is its own.
                 Admission::Wait(reason) if self.nodes() == 1 && told.as_ref() != Some(&reason) => {
@@ -160,10 +163,7 @@ impl Runner {
     /// Returns how it ended, and whether the work is safe in the store.
     async fn attempt(&self, turn: &Turn, mut stop: Signal) -> (Ending, bool) {
         let failed = |error: Error| Ending { error: Some(error.to_string()), ..Ending::default() };
-        let (root, cache) = match &turn.seat.scratch_dir {
-            Some(scratch) => (scratch.join("work").join(&self.claim.run.name), scratch.join("cache")),
-            None => (self.host.dirs.work(&self.claim.run.name), self.host.dirs.cache.clone()),
-        };
+        let root = self.host.dirs.work(&self.claim.run.name);
         let opened = async {
             let secrets = self.secrets().await?;
             let log = Log::open(&turn.node, &root, secrets.values(), self.host.plugins.on_machine)?;
@@ -185,7 +185,7 @@ impl Runner {
             Err(ending) => (ending, true),
             Ok(workspace) => {
                 let mut saver = Saver::new(&self.host, &turn.node, &workspace);
-                let script = Script { runner: self, turn, workspace: &workspace, cache: &cache, secrets: &secrets };
+                let script = Script { runner: self, turn, workspace: &workspace, secrets: &secrets };
                 let mut ending = tokio::select! {
                     ran = script.run(&log, interruption) => ran.unwrap_or_else(failed),
                     never = saver.while_running(&log, || self.report(turn, None)) => match never {},

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
-use farfit_core::{Error, Result};
+use farfit_core::Result;
 use tokio::time::sleep;
 
 use super::log::Log;
@@ -65,10 +65,9 @@ impl<'a> Saver<'a> {
         }
     }
 
-    pub async fn last(&mut self, note: &dyn Fn(String)) -> Result<()> {
+    pub async fn last(&mut self, note: &(dyn Fn(String) + Sync)) -> Result<()> {
         let files = self.workspace.written(note)?;
-        let whole = self.save(files, true).await?;
-        whole.then_some(()).ok_or_else(|| Error::other("its files kept changing after the script had ended"))
+        self.save(files, true).await.map(drop)
     }
 
     fn is_stored(&self, files: &[Written]) -> bool {
@@ -108,7 +107,7 @@ impl<'a> Saver<'a> {
         let has_changed = |file: &Written| {
             file.file.metadata().map(|now| Entry::stamp_of(&now)).ok() != Some(Entry::stamp_of(&file.metadata))
         };
-        if copied.iter().any(|(_, file)| !is_log(file) && has_changed(file)) {
+        if !last && copied.iter().any(|(_, file)| !is_log(file) && has_changed(file)) {
             return Ok(false);
         }
         copied.iter().zip(sums?).for_each(|((index, _), crc64)| manifest.files[*index].crc64 = crc64);
@@ -157,7 +156,8 @@ fn readable(file: &Written, root: &Path) -> Result<std::path::PathBuf> {
 }
 
 /// Stores what a runner on this computer left unstored, and only then removes its folder.
-pub async fn salvage(host: &Host, work: &Path, folder: &JobFolder, attempt: &Attempt) -> Result<()> {
+pub async fn salvage(host: &Host, folder: &JobFolder, attempt: &Attempt) -> Result<()> {
+    let work = &host.dirs.work(&attempt.run.name);
     if !work.exists() {
         return Ok(());
     }

@@ -65,9 +65,8 @@ impl ProcessTree {
             }
             next += 1;
         }
-        let is_filter =
-            |id: &i32| all.iter().any(|process| process.id == *id && FILTERS.contains(&process.name.as_str()));
-        told.iter().filter(|id| **id == self.id || !is_filter(id)).for_each(|&id| table::signal(id, Signal::TERM));
+        told.retain(|id| *id == self.id || !all.iter().any(|process| process.id == *id && is_filter(process)));
+        told.iter().for_each(|&id| table::signal(id, Signal::TERM));
         let deadline = Instant::now() + grace;
         let is_working = |tree: &mut Self| {
             matches!(tree.main.try_wait(), Ok(None)) || tree.living().iter().any(|p| told.contains(&p.id))
@@ -96,7 +95,7 @@ impl ProcessTree {
             for process in left {
                 if began.elapsed() > STRAGGLERS_GRACE {
                     table::signal(process.id, Signal::KILL);
-                } else if told.insert(process.id) {
+                } else if !is_filter(&process) && told.insert(process.id) {
                     table::signal(process.id, Signal::TERM);
                 }
             }
@@ -126,6 +125,10 @@ impl ProcessTree {
         found.retain(|process| !process.zombie && process.name != SHARED_HELPER);
         found
     }
+}
+
+fn is_filter(process: &Process) -> bool {
+    FILTERS.contains(&process.name.as_str())
 }
 
 fn exit(status: ExitStatus) -> Exit {

@@ -5,19 +5,16 @@ use std::fs::{self, Metadata};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use farfit_core::{Context, Error, Location, Result};
+use farfit_core::{Context, Error, Location, Result, Seat};
 use serde::{Deserialize, Serialize};
 use walkdir::{DirEntry, WalkDir};
 
 use super::log::Log;
-use super::{Runner, Turn};
-use crate::job::{Area, Input, Program};
+use super::{Runner, Turn, setup};
+use crate::job::{Area, Input, Program, Saved};
 use crate::project::{self, Entry};
 use crate::storage::{Copy, Transfer, packs};
 use crate::{dirs, text};
-
-/// The conda file's name in the project's copy.
-pub const CONDA_FILE: &str = ".farfit-environment.yml";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Workspace {
@@ -47,6 +44,10 @@ impl Workspace {
         self.root.join("project")
     }
 
+    pub fn setup(&self) -> PathBuf {
+        self.root.join("setup")
+    }
+
     pub fn checkpoints(&self) -> PathBuf {
         self.root.join("checkpoints")
     }
@@ -57,6 +58,13 @@ impl Workspace {
             Area::Project => self.project(),
             Area::Checkpoints => self.checkpoints(),
         }
+    }
+
+    /// Where a saved file was written.
+    fn origin(&self, saved: &Saved) -> PathBuf {
+        let in_other = |(name, rest)| Some(self.other_outputs.get::<str>(name)?.join::<&str>(rest));
+        let other = saved.path.split_once('/').filter(|_| saved.area == Area::Outputs).and_then(in_other);
+        other.unwrap_or_else(|| self.folder_of(saved.area).join(&saved.path))
     }
 
     /// `None` if no script has run there.
@@ -82,7 +90,7 @@ impl Workspace {
         workspace.unpack_code(runner).await.context(|| "cannot unpack its code")?;
         for (name, input) in &runner.spec.inputs {
             let provided = workspace
-                .provide(runner, name, input, log)
+                .provide(runner, &turn.seat, name, input, log)
                 .await
                 .context(|| format!("cannot provide the input {name}"))?;
             workspace.inputs.insert(name.clone(), provided);
@@ -105,19 +113,17 @@ impl Workspace {
             }
             fs::set_permissions(&path, PermissionsExt::from_mode(0o755))?;
         }
-        if let Some((yaml, folder)) = &spec.environment.conda {
-            fs::create_dir_all(project.join(folder))?;
-            fs::write(project.join(folder).join(CONDA_FILE), yaml)?;
-        }
+        setup::write(spec, &self.setup(), &project)?;
         for entry in WalkDir::new(&project).into_iter().flatten().filter(|entry| !entry.file_type().is_dir()) {
             self.baseline.insert(relative(&entry, &project), Entry::stamp_of(&entry.path().symlink_metadata()?));
         }
         Ok(())
     }
 
-    async fn provide(&self, runner: &Runner, name: &str, input: &Input, log: &Log) -> Result<String> {
-        let folder = self.root.join("inputs").join(name);
+    async fn provide(&self, runner: &Runner, seat: &Seat, name: &str, input: &Input, log: &Log) -> Result<String> {
+        let folder = seat.inputs_dir.clone().unwrap_or_else(|| self.root.join("inputs")).join(name);
         match input {
+            _ if seat.delivered.iter().any(|delivered| delivered == name) => {}
             Input::Url(url) => return Ok(url.to_string()),
             Input::Packed(packed) => packs::unpack(&runner.host, &runner.store, packed, &folder).await?,
             Input::At(location) => match location.as_path() {
@@ -148,12 +154,12 @@ impl Workspace {
         };
         let mut copies = Vec::new();
         for saved in &manifest.files {
-            let to = runner.host.path(&self.folder_of(saved.area).join(&saved.path)).await?;
+            let to = runner.host.path(&self.origin(saved)).await?;
             copies.push(Copy { crc64: Some(saved.crc64), ..Copy::new(node.place.join(&saved.object), to, saved.size) });
         }
         Transfer::all(&runner.host, &copies, &|_| {}).await?;
         for saved in manifest.files.iter().filter(|saved| saved.executable) {
-            fs::set_permissions(self.folder_of(saved.area).join(&saved.path), PermissionsExt::from_mode(0o755))?;
+            fs::set_permissions(self.origin(saved), PermissionsExt::from_mode(0o755))?;
         }
         self.restored = !copies.is_empty();
         log.say(format_args!("attempt {}: restored {}", turn.attempt, text::count(copies.len(), "file")));
@@ -161,7 +167,7 @@ impl Workspace {
     }
 
     /// All that is to be saved. `note` hears of what is passed over.
-    pub fn written(&self, note: &dyn Fn(String)) -> Result<Vec<Written>> {
+    pub fn written(&self, note: &(dyn Fn(String) + Sync)) -> Result<Vec<Written>> {
         let mut files = BTreeMap::new();
         let others =
             self.other_outputs.iter().map(|(name, folder)| (Area::Outputs, folder.clone(), format!("{name}/")));
@@ -179,7 +185,7 @@ impl Workspace {
         Ok(files.into_values().collect())
     }
 
-    fn written_in(&self, area: Area, folder: &Path, note: &dyn Fn(String)) -> Result<Vec<Written>> {
+    fn written_in(&self, area: Area, folder: &Path, note: &(dyn Fn(String) + Sync)) -> Result<Vec<Written>> {
         let exclude = project::patterns(folder, &self.exclude, "outputs.exclude")?;
         let wanted = |entry: &DirEntry| {
             let (path, name, is_dir) = (entry.path(), entry.file_name().to_string_lossy(), entry.file_type().is_dir());

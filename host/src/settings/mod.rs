@@ -25,13 +25,22 @@ pub struct UserConfig {
     pub plugin_timeout: Duration,
     /// The build of farfit to run on cloud machines.
     pub runner: Option<PathBuf>,
+    /// `podman` or `docker`.
+    pub container_engine: Option<String>,
     owner: Option<String>,
 }
 
 impl Default for UserConfig {
     fn default() -> Self {
         let plugin_timeout = Duration::from_secs(120);
-        Self { file: SettingsFile::default(), plugin_path: Vec::new(), plugin_timeout, runner: None, owner: None }
+        Self {
+            file: SettingsFile::default(),
+            plugin_path: Vec::new(),
+            plugin_timeout,
+            runner: None,
+            container_engine: None,
+            owner: None,
+        }
     }
 }
 
@@ -42,6 +51,7 @@ impl UserConfig {
         let text = |key: &str| variable(&[key]).or_else(|| Some(file.values.get(key)?.as_str()?.to_owned()));
 
         let mut config = Self { runner: text("runner").map(Into::into), owner: text("owner"), ..Self::default() };
+        config.container_engine = text("container_engine").map(|name| name.to_lowercase());
         config.plugin_path = text("plugin_path").iter().flat_map(std::env::split_paths).collect();
         if let Some(timeout) = text("plugin_timeout").and_then(|text| problems.check(duration("plugin_timeout", &text)))
         {

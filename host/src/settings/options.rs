@@ -122,6 +122,7 @@ pub const KEYS: &[(&str, SettingKind, Scope)] = &[
     ("plugin_path", Text, Scope::NotInProject),
     ("plugin_timeout", Text, Scope::NotInProject),
     ("runner", Text, Scope::NotInProject),
+    ("container_engine", Text, Scope::NotInProject),
     ("owner", Text, Scope::NotInProject),
 ];
 

@@ -4,10 +4,10 @@ use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 
-use farfit_core::{Context, ErrorKind, Result, Storage, Upload, WriteOptions};
+use farfit_core::{Context, ErrorKind, Result, Storage, Upload, WriteOptions, retry};
 use serde::{Deserialize, Serialize};
 
-use super::{Place, retry};
+use super::Place;
 use crate::plugins::Target;
 use crate::{Host, dirs};
 

@@ -1,12 +1,10 @@
 use std::fmt::{self, Display};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
-use backon::{ExponentialBuilder, Retryable};
 use bytes::Bytes;
 use farfit_core::{
-    Chunk, Context, Error, ErrorKind, Location, Object, Result, Settings, Storage, WriteOptions, Written,
+    Chunk, Context, Error, ErrorKind, Location, Object, Result, Settings, Storage, WriteOptions, Written, retry,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -15,13 +13,6 @@ use super::Copy;
 use crate::plugins::{Opened, Plugin};
 use crate::settings::SettingsFile;
 use crate::{Host, text};
-
-/// Repeats a call that is safe to repeat while it fails transiently, for about half a minute.
-pub async fn retry<T, F: Future<Output = Result<T>>>(call: impl FnMut() -> F) -> Result<T> {
-    let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(40)).with_max_times(9).with_jitter();
-    let transient = |error: &Error| error.kind == ErrorKind::Transient;
-    call.retry(backoff).when(transient).notify(|error, wait| log::debug!("again in {wait:.1?}: {error}")).await
-}
 
 /// A location, with the provider that serves it.
 #[derive(Clone)]
@@ -72,18 +63,43 @@ impl Place {
 
     /// What it takes to put this object, or all that is below this folder, into `folder`.
     pub async fn copies_into(&self, folder: &Self) -> Result<Vec<Copy>> {
-        let copy = |from: Self, object: Object| {
-            text::check_relative(&object.path).context(|| format!("cannot copy {from}"))?;
-            Ok(Copy { version: object.version, ..Copy::new(from, folder.join(&object.path), object.size) })
-        };
         if let Some(object) = self.stat().await? {
-            return Ok(vec![copy(self.clone(), object)?]);
+            return Ok(vec![Copy {
+                version: object.version,
+                ..Copy::new(self.clone(), folder.join(&object.path), object.size)
+            }]);
         }
         let objects = self.list().await?;
         if objects.is_empty() {
-            return Err(Error::not_found(format!("there is nothing at {self}")).hint("check the path"));
+            return Err(self.nothing_there());
         }
-        objects.into_iter().map(|object| copy(self.join(&object.path), object)).collect()
+        objects.iter().map(|object| self.copy_below(object, folder)).collect()
+    }
+
+    /// The copy of an object that was listed here to the same path below `folder`.
+    pub fn copy_below(&self, object: &Object, folder: &Self) -> Result<Copy> {
+        text::check_relative(&object.path).context(|| format!("cannot copy from {self}"))?;
+        Ok(Copy {
+            version: object.version.clone(),
+            ..Copy::new(self.join(&object.path), folder.join(&object.path), object.size)
+        })
+    }
+
+    pub fn nothing_there(&self) -> Error {
+        Error::bad_input(format!("there is nothing at {self}")).hint("check the path")
+    }
+
+    /// The checksum that is kept with the object, or else that of its bytes.
+    pub async fn checksum(&self, size: u64) -> Result<u64> {
+        const STEP: u64 = 1 << 20;
+        if let Some(kept) = self.read(0, 0, None).await?.crc64 {
+            return Ok(kept);
+        }
+        let mut digest = crc_fast::Digest::new(crc_fast::CrcAlgorithm::Crc64Nvme);
+        for offset in (0..size).step_by(STEP as usize) {
+            digest.update(&self.read(offset, STEP, None).await?.data);
+        }
+        Ok(digest.finalize())
     }
 
     pub async fn read(&self, offset: u64, length: u64, version: Option<&str>) -> Result<Chunk> {

@@ -4,11 +4,11 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crc_fast::CrcAlgorithm::Crc64Nvme;
-use farfit_core::{Chunk, Context, Error, Part, Result, WriteOptions, Written};
+use farfit_core::{Chunk, Context, Error, Part, Result, WriteOptions, Written, retry};
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::{Place, retry};
+use super::Place;
 use crate::{Event, Host, Listener};
 
 const PART: u64 = 8 << 20;
@@ -107,7 +107,7 @@ impl<'a> Transfer<'a> {
         // A store takes the checksum when the upload begins, so it is needed first.
         let announced = match (copy.crc64, copy.to.location.as_path(), copy.from.location.as_path()) {
             (None, None, Some(file)) => Some(crc_of_file(file, copy.size).await?),
-            (None, None, None) => copy.from.read(0, 1, copy.version.as_deref()).await?.crc64,
+            (None, None, None) => copy.from.read(0, 0, copy.version.as_deref()).await?.crc64,
             (known, ..) => known,
         };
         let options = WriteOptions { if_absent: copy.if_absent, crc64: announced, private: false };
@@ -130,7 +130,7 @@ impl<'a> Transfer<'a> {
         match retry(|| copy.to.storage().finish_upload(open.upload.clone(), receipts.clone())).await {
             Ok(written) => copy.stored(written)?,
             // A finish whose reply was lost cannot be repeated, but the object tells that it worked.
-            Err(_) if copy.to.read(0, 1, None).await.is_ok_and(|chunk| chunk.crc64 == Some(crc64)) => return Ok(crc64),
+            Err(_) if copy.to.read(0, 0, None).await.is_ok_and(|chunk| chunk.crc64 == Some(crc64)) => return Ok(crc64),
             Err(error) => return Err(error),
         }
         open.finished();

@@ -3,19 +3,20 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use farfit_core::{ErrorKind, Plan, Result, Runner, Submission, Timestamp, TrainDriver};
+use farfit_core::{ErrorKind, Plan, Result, Runner, Submission, Timestamp, TrainDriver, retry};
 
+use super::RunnerFiles;
 use crate::job::{FORMAT, JobFolder, JobSpec, Phase, Record};
 use crate::plugins::Opened;
 use crate::runner::Orders;
-use crate::storage::{Place, retry};
+use crate::storage::Place;
 use crate::{Event, Host, Job, JobState, Listener};
 
 pub struct Launch<'a> {
     pub provider: &'a Opened,
     pub store: &'a Place,
     pub plan: &'a Plan,
-    pub files: Runner,
+    pub files: RunnerFiles,
     pub secrets: BTreeMap<String, String>,
 }
 
@@ -44,7 +45,7 @@ impl Launch<'_> {
                 async { if self.secrets.is_empty() { Ok(()) } else { folder.secrets().put_json(&self.secrets).await } };
             futures::try_join!(create, secrets, folder.claim_attempt(&record, self.plan))?;
 
-            let submission = submission(host, self.provider, &record, self.plan, self.files.clone());
+            let submission = submission(host, self.provider, &record, self.plan, &self.files);
             let mut tries = 0;
             called = true;
             let outcome = retry(|| {
@@ -67,6 +68,7 @@ impl Launch<'_> {
                 Some(format!("it could not be submitted: {}", error.message)),
                 Timestamp::now(),
             );
+            record.attempt_mut().error_kind = Some(error.kind);
             ledger.save(&record)?;
             return Err(error);
         }
@@ -99,7 +101,7 @@ impl Launch<'_> {
 }
 
 /// What the provider is told of the record's present attempt.
-pub fn submission(host: &Host, provider: &Opened, record: &Record, plan: &Plan, files: Runner) -> Submission {
+pub fn submission(host: &Host, provider: &Opened, record: &Record, plan: &Plan, files: &RunnerFiles) -> Submission {
     let descriptor = &provider.plugin.descriptor;
     let attempt = record.attempt();
     let needed =
@@ -123,6 +125,6 @@ pub fn submission(host: &Host, provider: &Opened, record: &Record, plan: &Plan, 
         store: record.store.clone(),
         image: plan.image.clone(),
         details: plan.details.clone(),
-        runner: Runner { args: orders.to_args(), ..files },
+        runner: Runner { args: orders.to_args(), ..files.runner() },
     }
 }

@@ -1,22 +1,25 @@
 //! From a request to a run that the provider has accepted.
 
 mod hardware;
+mod inputs;
 mod launch;
 mod resolve;
 mod resume;
+mod runner_files;
 mod script;
-mod stage;
 
 use std::path::PathBuf;
 
-use farfit_core::{ApiRequest, Result, TrainDriver};
+use bytesize::ByteSize;
+use farfit_core::{ApiRequest, Location, Plan, Result, TrainDriver, retry};
 pub use launch::submission;
+pub use runner_files::RunnerFiles;
 pub use script::{expand, input_variable};
 use serde::Serialize;
-pub use stage::stage_runner;
 
 use crate::job::Record;
-use crate::{Artifact, FitOptions, Host, Job, Listener};
+use crate::storage::packs;
+use crate::{Artifact, Event, FitOptions, Host, Job, Listener, dirs};
 
 /// A job to run.
 #[derive(Debug, Clone)]
@@ -74,34 +77,51 @@ pub struct PlannedJob {
 impl Host {
     /// Checks the request, sends the code, and returns once the provider has accepted the job.
     pub async fn fit(&self, request: &FitRequest, listener: Listener<'_>) -> Result<Job> {
-        let mut job = resolve::resolve(self, request, listener).await?;
+        let mut job = resolve::resolve(self, request, true, listener).await?;
         let provider = &job.provider;
-        job.plan =
-            futures::try_join!(provider.proxy.prepare(job.request.clone(), job.plan.clone()), provider.account())?.0;
+        let prepare = retry(|| provider.proxy.prepare(job.request.clone(), job.plan.clone()));
+        let (prepared, account) = futures::join!(prepare, provider.account());
+        job.plan = prepared?;
+        account?;
+        let files = RunnerFiles::of(self, provider, &job.plan)?;
+        if let Some(build) = &job.build {
+            job.request.image = Some(build.publish(self, provider, &job.spec, &job.tree, listener).await?);
+            job.plan.image = job.plan.image.and(job.request.image.clone());
+        }
+
+        dirs::create_private(&self.dirs.state)?;
         let store = self.place(&self.store_of(&job.plan)?, Some(provider)).await?;
-        let (files, ()) = futures::try_join!(
-            stage_runner(self, provider, &store, listener),
-            stage::stage_project(self, &job.tree, &job.local_inputs, &mut job.spec, &store, listener),
-        )?;
+        let (code, ()) =
+            futures::try_join!(packs::stage(self, &job.tree, &store, listener), files.stage(self, &store, listener))?;
+        job.spec.code = code.packs;
+        let sent = code.bytes_sent + job.inputs.stage(self, &mut job.spec, &store, listener).await?;
+        if store.location.scheme().is_some() {
+            listener(Event::Note(format!("sent {} that {store} did not have", ByteSize(sent))));
+        }
+
         let record = Record::new(&job.spec, provider.target(), store.location.clone(), job.request);
         let launch = launch::Launch { provider, store: &store, plan: &job.plan, files, secrets: job.secrets };
         let _lock = self.lock_job(&record.id).await?;
         launch.run(self, record, Some(&job.spec), listener).await
     }
 
+    pub(crate) fn store_of(&self, plan: &Plan) -> Result<Location> {
+        plan.store.clone().map_or_else(|| Location::from_path(&self.dirs.store()), Ok)
+    }
+
     /// Needs no credentials and no network, and creates nothing.
     pub async fn dry_run(&self, request: &FitRequest, listener: Listener<'_>) -> Result<DryRun> {
-        let job = resolve::resolve(self, request, listener).await?;
+        let job = resolve::resolve(self, request, false, listener).await?;
         let mut record = Record::new(&job.spec, job.provider.target(), self.store_of(&job.plan)?, job.request);
         record.begin_attempt(&job.plan, self.config.owner());
-        let files = stage::runner_placeholders(self, &job.provider, &record.store)?;
+        let files = RunnerFiles::of(self, &job.provider, &job.plan)?;
         let planned = PlannedJob {
             args: job.spec.args,
             provider: record.target.provider.clone(),
             machine: record.attempt().machine.clone(),
             hourly_usd: job.plan.hourly_usd,
             max_seconds: record.request.max_seconds,
-            requests: job.provider.proxy.preview(submission(self, &job.provider, &record, &job.plan, files)).await?,
+            requests: job.provider.proxy.preview(submission(self, &job.provider, &record, &job.plan, &files)).await?,
         };
         Ok(DryRun { files: job.tree.files().map(Into::into).collect(), project: job.tree.root, jobs: vec![planned] })
     }

@@ -5,9 +5,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytesize::ByteSize;
-use farfit_core::{Capability, Error, JobRequest, Plan, Result, TrainDriver};
+use farfit_core::{Error, JobRequest, Plan, Result, TrainDriver};
 
+use super::inputs::{self, LocalInputs};
 use super::{FitRequest, hardware, script};
+use crate::image::{Build, Engine};
 use crate::job::{self, Input, JobSpec, Program};
 use crate::ledger::Ledger;
 use crate::plugins::{Opened, Plugin};
@@ -26,12 +28,14 @@ pub struct Resolved {
     /// Complete but for the packs.
     pub spec: JobSpec,
     pub tree: Tree,
-    /// The inputs that are to be sent from this computer.
-    pub local_inputs: Vec<(String, Tree)>,
+    pub inputs: LocalInputs,
+    /// The request's image is a placeholder until this is built.
+    pub build: Option<Build>,
     pub secrets: BTreeMap<String, String>,
 }
 
-pub async fn resolve(host: &Host, fit: &FitRequest, listener: Listener<'_>) -> Result<Resolved> {
+/// Unless `online`, nothing is asked that needs credentials or a network.
+pub async fn resolve(host: &Host, fit: &FitRequest, online: bool, listener: Listener<'_>) -> Result<Resolved> {
     let mut problems = Problems::default();
     let cwd = fit.cwd.canonicalize()?;
     let project = Project::find(if let Artifact::File(file) = &fit.artifact { Some(file) } else { None }, &cwd);
@@ -54,7 +58,15 @@ pub async fn resolve(host: &Host, fit: &FitRequest, listener: Listener<'_>) -> R
     let has_program = program.is_some();
     let mut spec = spec(fit, &project, program, &options, &cwd, &mut problems);
     let secrets = problems.check(script::secrets(&options.secret)).unwrap_or_default();
-    let local_inputs = inputs(host, &spec, provider.as_ref(), &mut problems).await;
+    let inputs = match &provider {
+        Some(provider) => inputs::survey(host, &spec, provider, online, &mut request, &mut problems).await,
+        None => LocalInputs::default(),
+    };
+    let build = problems.check(Build::wanted(&options, &project)).flatten();
+    request.image = build.as_ref().map(Build::placeholder).or(request.image);
+    if online && (build.is_some() || same_machine && request.image.is_some()) {
+        problems.check(Engine::find(&host.config).await);
+    }
     // Without an artifact, the project is a guess, and may be huge.
     let tree =
         has_program.then(|| problems.check(scan(host, &project, &spec, &options, same_machine, listener))).flatten();
@@ -62,11 +74,11 @@ pub async fn resolve(host: &Host, fit: &FitRequest, listener: Listener<'_>) -> R
     let envfile = options.envfile.as_ref().map(|file| cwd.join(file));
     let environment = |extras: &[&str]| Environment::of(&project, envfile.as_deref(), &options.extras, extras);
     let plain_environment = problems.check(environment(&[]));
-    if let (Some(tree), Some(environment), false) = (&tree, &plain_environment, same_machine) {
+    if let (Some(tree), Some(environment), true) = (&tree, &plain_environment, !same_machine || build.is_some()) {
         request.framework = project::framework(tree, spec.program.file(), environment);
-        request.input_bytes = tree.bytes() + local_inputs.iter().map(|(_, tree)| tree.bytes()).sum::<u64>();
+        request.input_bytes += tree.bytes();
     }
-    if same_machine && request.image.is_none() && options.build_driver.is_none() {
+    if same_machine && request.image.is_none() {
         let warning = problems.check(script::check_model_path(&spec, &project.root)).flatten();
         warning.into_iter().for_each(|warning| listener(Event::Warning(warning)));
     }
@@ -77,13 +89,22 @@ pub async fn resolve(host: &Host, fit: &FitRequest, listener: Listener<'_>) -> R
     problems.check(plan.as_ref().map_or(Ok(()), |plan| hardware::cap_cost(&mut request, plan)));
 
     let ((provider, plan), tree) = problems.finish_with(provider.zip(plan).zip(tree))?;
-    spec.environment = environment(match (&plan.gpus, &plan.tpus) {
-        (Some(_), _) => &["gpu"],
-        (None, Some(_)) => &["tpu", "cpu"],
-        (None, None) => &["cpu"],
-    })?;
+    let extras: &[&str] = match (plan.gpus.is_some() || build.as_ref().is_some_and(|build| build.for_gpu), &plan.tpus) {
+        (true, _) => &["gpu"],
+        (false, Some(_)) => &["tpu", "cpu"],
+        (false, None) => &["cpu"],
+    };
+    spec.environment = environment(extras)?;
+    // An image of the user's own making has what they put in it.
+    let is_bare = spec.environment.key.is_empty()
+        && build.as_ref().map_or(request.image.is_none(), |build| !build.is_own && options.image.is_none());
+    if let Some(framework) =
+        request.framework.as_ref().filter(|framework| is_bare && !plan.preinstalled.contains(framework))
+    {
+        spec.environment = Environment::for_framework(&project, framework, extras[0])?;
+    }
     (spec.provider, spec.secrets) = (provider.plugin.name().into(), secrets.keys().cloned().collect());
-    Ok(Resolved { provider, request, plan, spec, tree, local_inputs, secrets })
+    Ok(Resolved { provider, request, plan, spec, tree, inputs, build, secrets })
 }
 
 /// Of plugins that share an alias, the first that can honour the request; failing that, the first.
@@ -124,32 +145,6 @@ fn spec(
     problems.check(project::patterns(&project.root, &spec.outputs_exclude, "outputs.exclude"));
     script::fill(&mut spec, options, cwd, problems);
     spec
-}
-
-/// Checks that the machine can reach each input, and lists those that must be sent to it.
-async fn inputs(
-    host: &Host,
-    spec: &JobSpec,
-    provider: Option<&Arc<Opened>>,
-    problems: &mut Problems,
-) -> Vec<(String, Tree)> {
-    let mut local = Vec::new();
-    let Some(Opened { plugin, .. }) = provider.map(Arc::as_ref) else { return local };
-    for (name, input) in &spec.inputs {
-        let Input::At(location) = input else { continue };
-        match (location.as_path(), location.scheme(), plugin.descriptor.same_machine) {
-            (Some(path), _, false) => local.extend(problems.check(Tree::whole(path)).map(|tree| (name.clone(), tree))),
-            (_, Some(scheme), true) => drop(problems.check(host.plugins.for_scheme(scheme).await)),
-            (_, Some(scheme), false) if !plugin.descriptor.schemes.iter().any(|own| own == scheme) => {
-                let message = format!("--input {name}: a machine of `{}` cannot read {scheme}:// URLs", plugin.name());
-                problems
-                    .push(Error::bad_input(message).hint("copy it with `farfit storage cp`, or use --input-mode url"));
-            }
-            (_, Some(_), false) => drop(problems.check(plugin.require(&Capability::STORAGE, "--input with a URL"))),
-            _ => {}
-        }
-    }
-    local
 }
 
 fn scan(

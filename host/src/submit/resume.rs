@@ -1,7 +1,7 @@
 use farfit_core::{Error, Result, TrainDriver};
 
 use super::launch::Launch;
-use super::{script, stage_runner};
+use super::{RunnerFiles, script};
 use crate::job::JobFolder;
 use crate::{Host, Job, JobState, Listener};
 
@@ -19,12 +19,14 @@ impl Host {
         }
         let provider = self.reopen(&record.target, None).await?;
         let store = self.place(&record.store, Some(&provider)).await?;
-        let (_, spec) = JobFolder::find(&store, &id).await?;
+        let (folder, spec) = JobFolder::find(&store, &id).await?;
+        crate::runner::salvage(self, &folder, record.attempt()).await?;
         let secrets = script::secrets(&spec.secrets)?;
 
         let plan = provider.proxy.plan(record.request.clone()).await?;
-        let plan = provider.proxy.prepare(record.request.clone(), plan).await?;
-        let files = stage_runner(self, &provider, &store, listener).await?;
+        let plan = farfit_core::retry(|| provider.proxy.prepare(record.request.clone(), plan.clone())).await?;
+        let files = RunnerFiles::of(self, &provider, &plan)?;
+        files.stage(self, &store, listener).await?;
         Launch { provider: &provider, store: &store, plan: &plan, files, secrets }
             .run(self, record, None, listener)
             .await

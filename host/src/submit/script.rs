@@ -10,8 +10,8 @@ use crate::problems::Problems;
 use crate::settings::pair;
 use crate::{FitOptions, text};
 
-pub fn input_variable(prefix: &str, name: &str) -> String {
-    format!("{prefix}{}", name.replace('-', "_").to_ascii_uppercase())
+pub fn input_variable(name: &str) -> String {
+    format!("FARFIT_INPUT_{}", name.replace('-', "_").to_ascii_uppercase())
 }
 
 /// Replaces each `{name}` that `value_of` knows, in one pass. Any other braces stay as they are.
@@ -74,7 +74,7 @@ pub fn fill(spec: &mut JobSpec, options: &FitOptions, cwd: &Path, problems: &mut
         }
     };
     for (name, location) in options.input.iter().filter_map(|text| problems.check(input(text, cwd))) {
-        spec.inputs.retain(|other, _| input_variable("", other) != input_variable("", &name));
+        spec.inputs.retain(|other, _| input_variable(other) != input_variable(&name));
         let by_url = as_url && location.scheme().is_some();
         spec.inputs.insert(name, if by_url { Input::Url(location) } else { Input::At(location) });
     }

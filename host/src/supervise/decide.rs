@@ -106,6 +106,7 @@ fn conclude(record: &mut Record, Evidence { observation, nodes }: &Evidence, now
         }
         (Some(Ending { interrupted: Some(Interruption::Deadline), .. }), _) => (JobState::TimedOut, out_of_time),
         _ if record.cancel_requested => (JobState::Cancelled, None),
+        (_, RunState::Failed) if observation.error.is_some() => (JobState::Failed, detail.clone()),
         (_, RunState::TimedOut) => (JobState::TimedOut, because("it reached its provider's time limit")),
         (_, RunState::Stopped) => (JobState::Cancelled, because("it was stopped at its provider")),
         (Some(Ending { interrupted: Some(Interruption::Preemption), .. }), _) | (_, RunState::Preempted) => {
@@ -117,6 +118,7 @@ fn conclude(record: &mut Record, Evidence { observation, nodes }: &Evidence, now
         }
         (None, _) => (JobState::Failed, because("its runner died")),
     };
+    record.attempt_mut().error_kind = observation.error.as_ref().map(|error| error.kind);
     let all_reported = ended.len() == nodes.len();
     record.attempt_mut().exit =
         ending.filter(|_| all_reported || culprit.is_some()).and_then(|ending| ending.exit.clone());

@@ -21,11 +21,10 @@ use crate::job::Record;
 use crate::{Host, dirs};
 
 /// All that the supervisor takes from the shell that happens to start it: where farfit is, and how the network is reached.
-const INHERITED: [&str; 9] = [
+const INHERITED: [&str; 8] = [
     "HOME",
     "PATH",
     "USER",
-    "FARFIT_HOME",
     "FARFIT_LOG",
     "FARFIT_PLUGIN_PATH",
     "FARFIT_PLUGIN_TIMEOUT",
@@ -103,9 +102,7 @@ impl Host {
         };
         let mut command = Command::new(&self.executable);
         command.env_clear().envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_inherited)));
-        if let Some(home) = std::env::var_os("FARFIT_HOME").filter(|home| !home.is_empty()) {
-            command.env("FARFIT_HOME", std::path::absolute(home)?);
-        }
+        command.envs(self.dirs.home.as_ref().map(|home| ("FARFIT_HOME", home)));
         command.arg("supervise").stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
         spawn_detached(&mut command).context(|| format!("cannot start {}", self.executable.display()))?;
         Ok(true)

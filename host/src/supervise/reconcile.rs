@@ -126,8 +126,8 @@ impl Host {
         if record.has_secrets {
             folder.remove_secrets().await?;
         }
-        let work = self.dirs.work(&attempt.run.name);
-        if let Err(error) = runner::salvage(self, &work, folder, &attempt).await {
+        if let Err(error) = runner::salvage(self, folder, &attempt).await {
+            let work = self.dirs.work(&attempt.run.name);
             let left = format!("its files could not be stored ({error}) and are still in {}", work.display());
             record.message = Some(record.message.take().map_or(left.clone(), |message| format!("{message}; {left}")));
         }

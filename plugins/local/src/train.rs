@@ -37,7 +37,7 @@ impl TrainDriver for Local {
         self.runs.list_owned(&owner)
     }
 
-    async fn enter(&self, run: Run, hardware: Hardware) -> Result<Admission> {
+    async fn enter(&self, run: Run, JobRequest { hardware, .. }: JobRequest) -> Result<Admission> {
         // The hardware is the plan's: a job that was planned without a GPU takes none.
         let hardware = Hardware { no_gpu: hardware.gpus.is_none(), ..hardware };
         let mut indices = Vec::new();

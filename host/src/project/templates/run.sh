@@ -97,24 +97,27 @@ once() {
       cd "$FARFIT_SETUP_DIR/source"
       export SETUPTOOLS_SCM_PRETEND_VERSION=${SETUPTOOLS_SCM_PRETEND_VERSION:-0}
     fi
+    cd "./$FARFIT_ENV_FOLDER"
     "$2" >&2 9>&-
     touch "$1/.ready"
   ) 9>"$1.lock"
 }
 
-key=$FARFIT_ENV_KEY
+key=$FARFIT_ENV_KEY${FARFIT_NOTEBOOK:+-notebook}
 base_python=
-# An image that was built for these requirements has them already.
-if [[ $key == "${FARFIT_IMAGE_ENV_KEY:-}" ]]; then key=; fi
-if [[ -n $key || -n $FARFIT_NOTEBOOK ]]; then
-  # In an image, or with no dependency file, the environment adds to what the Python on PATH has.
-  if [[ -z $key || -n $FARFIT_IN_IMAGE && -z $FARFIT_CONDA_FILE ]] && base_python=$(find_python); then
-    key+=on-$("$base_python" -c 'import sys, zlib; print(zlib.crc32((sys.prefix + sys.version).encode()))')
+if [[ -n $key ]]; then
+  if [[ $key == "${FARFIT_IMAGE_ENV_KEY:-}" ]]; then
+    env_dir=/opt/farfit
+  else
+    # In an image, or with no dependency file, the environment adds to what the Python on PATH has.
+    if [[ -z $FARFIT_ENV_KEY || -n $FARFIT_IN_IMAGE && -z $FARFIT_CONDA_FILE ]] && base_python=$(find_python); then
+      key=on-$("$base_python" -c 'import sys, zlib; print(zlib.crc32((sys.prefix + sys.version).encode()))')-$key
+    fi
+    env_dir=$FARFIT_CACHE_DIR/envs/$key
+    # The Python that it was built on may have been removed.
+    if [[ -L $env_dir/bin/python && ! -e $env_dir/bin/python ]]; then rm -f "$env_dir/.ready"; fi
+    once "$env_dir" build_env
   fi
-  env_dir=$FARFIT_CACHE_DIR/envs/$key${FARFIT_NOTEBOOK:+-notebook}
-  # The Python that it was built on may have been removed.
-  if [[ -L $env_dir/bin/python && ! -e $env_dir/bin/python ]]; then rm -f "$env_dir/.ready"; fi
-  once "$env_dir" build_env
   export PATH=$env_dir/bin:$PATH
   if [[ -n $FARFIT_CONDA_FILE ]]; then
     export CONDA_PREFIX=$env_dir
@@ -125,20 +128,23 @@ if [[ -n $key || -n $FARFIT_NOTEBOOK ]]; then
   else
     export VIRTUAL_ENV=$env_dir
   fi
-  if [[ -n $base_python ]]; then
+  sites=("$env_dir"/lib/python*/site-packages)
+  if [[ -e ${sites[0]}/base.pth ]]; then
     # Inherited programs, such as torchrun, start the base Python.
-    sites=("$env_dir"/lib/python*/site-packages)
     export PYTHONPATH=${sites[0]}${PYTHONPATH:+:$PYTHONPATH}
   fi
   if [[ -s $FARFIT_SETUP_DIR/packages.txt ]]; then
-    packages_dir=$env_dir/packages/$FARFIT_CODE_KEY
+    packages_dir=$FARFIT_CACHE_DIR/packages/$key-$FARFIT_CODE_KEY
     once "$packages_dir" build_packages
     export PYTHONPATH=$packages_dir${PYTHONPATH:+:$PYTHONPATH} PATH=$packages_dir/bin:$PATH
   fi
 fi
 
-if [[ $1 == python ]] && ! has python; then
-  has python3 || die "there is no Python on PATH."
-  set -- python3 "${@:2}"
+# Many systems have only python3. A link would hide a virtual environment from it, so this is a script.
+if ! has python && has python3; then
+  mkdir -p "$FARFIT_SETUP_DIR/bin"
+  printf '#!/bin/sh\nexec python3 "$@"\n' >"$FARFIT_SETUP_DIR/bin/python"
+  chmod +x "$FARFIT_SETUP_DIR/bin/python"
+  export PATH=$PATH:$FARFIT_SETUP_DIR/bin
 fi
 exec "$@"

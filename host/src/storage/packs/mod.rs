@@ -46,8 +46,7 @@ pub struct Staged {
 pub async fn stage(host: &Host, tree: &Tree, store: &Place, listener: Listener<'_>) -> Result<Staged> {
     let key = text::digest([tree.root.as_os_str().as_encoded_bytes(), store.location.as_str().as_bytes()]);
     let index_file = host.dirs.cache.join("packs-1").join(key);
-    let cached = std::fs::read(&index_file).ok().and_then(|json| serde_json::from_slice(&json).ok());
-    let mut index: Index = cached.unwrap_or_default();
+    let mut index: Index = dirs::read_cache(&index_file).unwrap_or_default();
     // Only a pack that this store has is reused, so an old version of a file never travels anywhere new.
     let mut present = try_join_all(index.packs.iter().map(|old| old.pack.is_in(store))).await?.into_iter();
     index.packs.retain(|_| present.next().unwrap_or(false));
@@ -71,8 +70,7 @@ pub async fn stage(host: &Host, tree: &Tree, store: &Place, listener: Listener<'
     let (sent, built): (Vec<u64>, Vec<_>) =
         transfer.each(split(missing).into_iter(), PACKS_AT_ONCE, send).await?.into_iter().unzip();
     index.packs.extend(built);
-    // Without the index the next submit only sends more.
-    let _ = dirs::write_private(&index_file, &serde_json::to_vec(&index)?);
+    dirs::write_cache(&index_file, &index);
     Ok(Staged { packs: index.packs.into_iter().map(|indexed| indexed.pack).collect(), bytes_sent: sent.iter().sum() })
 }
 

@@ -1,0 +1,78 @@
+//! Checks that the job's machine can get each input, and sends those that lie on this computer.
+
+use std::sync::Arc;
+
+use farfit_core::{Context, Error, JobRequest, Location, Result};
+
+use crate::job::{Input, JobSpec};
+use crate::plugins::Opened;
+use crate::problems::Problems;
+use crate::project::Tree;
+use crate::storage::{Place, packs};
+use crate::{Host, Listener};
+
+/// The inputs that are to be sent, by name.
+#[derive(Default)]
+pub struct LocalInputs(Vec<(String, Tree)>);
+
+/// Tells the `request` of the inputs. Unless `online`, a URL is taken to be a folder of no size.
+pub async fn survey(
+    host: &Host,
+    spec: &JobSpec,
+    provider: &Arc<Opened>,
+    online: bool,
+    request: &mut JobRequest,
+    problems: &mut Problems,
+) -> LocalInputs {
+    let descriptor = &provider.plugin.descriptor;
+    let mut local = Vec::new();
+    for (name, input) in &spec.inputs {
+        let Input::At(location) = input else { continue };
+        let surveyed = async {
+            match (location.as_path(), location.scheme()) {
+                (Some(_), _) if descriptor.same_machine => Ok((0, None)),
+                (Some(path), _) => Ok((local.push_mut((name.clone(), Tree::whole(path)?)).1.bytes(), None)),
+                (_, Some(scheme))
+                    if !descriptor.same_machine && !descriptor.schemes.iter().any(|own| own == scheme) =>
+                {
+                    Err(Error::bad_input(format!(
+                        "a machine of `{}` cannot read {scheme}:// URLs",
+                        provider.plugin.name()
+                    ))
+                    .hint("copy it with `farfit storage cp`, or use --input-mode url"))
+                }
+                _ => measure(&host.place(location, Some(provider)).await?, online).await,
+            }
+        };
+        if let Some((bytes, folder)) = problems.check(surveyed.await.context(|| format!("--input {name}"))) {
+            request.input_bytes += bytes;
+            request.inputs.insert(name.clone(), folder);
+        }
+    }
+    LocalInputs(local)
+}
+
+/// Its size, and its location if it is a folder.
+async fn measure(place: &Place, online: bool) -> Result<(u64, Option<Location>)> {
+    if !online {
+        return Ok((0, Some(place.location.clone())));
+    }
+    match futures::try_join!(place.stat(), place.list())? {
+        (Some(object), _) => Ok((object.size, None)),
+        (None, objects) if objects.is_empty() => Err(place.nothing_there()),
+        (None, objects) => Ok((objects.iter().map(|object| object.size).sum(), Some(place.location.clone()))),
+    }
+}
+
+impl LocalInputs {
+    /// Returns the bytes sent.
+    pub async fn stage(&self, host: &Host, spec: &mut JobSpec, store: &Place, listener: Listener<'_>) -> Result<u64> {
+        let mut sent = 0;
+        for (name, tree) in &self.0 {
+            let staged = packs::stage(host, tree, store, listener).await.context(|| format!("--input {name}"))?;
+            sent += staged.bytes_sent;
+            spec.inputs.insert(name.clone(), Input::Packed(staged.packs));
+        }
+        Ok(sent)
+    }
+}

@@ -1,0 +1,164 @@
+//! `s3://` buckets, each in its own region.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use farfit_core::{Error, ErrorKind, Location, Result, async_trait};
+use farfit_objects::{Buckets, reply_of, translate};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AwsCredential, Checksum};
+use object_store::client::{
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
+};
+use object_store::{ClientOptions, CredentialProvider, RetryConfig};
+
+use crate::errors::SIGN_IN;
+use crate::http;
+use crate::identity::{Identities, Signer};
+use crate::settings::Settings;
+
+/// An upload may be this slow, in bytes a second for each of its parts, before it is taken to be stuck.
+const SLOWEST: u64 = 8 << 10;
+
+pub struct S3 {
+    settings: Arc<Settings>,
+    identities: Arc<Identities>,
+    buckets: Mutex<HashMap<String, Bucket>>,
+}
+
+#[derive(Clone)]
+struct Bucket {
+    region: String,
+    store: Arc<AmazonS3>,
+    signer: Signer,
+    /// The region that S3 last named in a reply.
+    named_region: Arc<Mutex<Option<String>>>,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl S3 {
+    pub fn new(settings: Arc<Settings>, identities: Arc<Identities>) -> Self {
+        Self { settings, identities, buckets: Mutex::default() }
+    }
+
+    /// Right once any call has reached the bucket.
+    pub fn region_of(&self, location: &Location) -> Result<String> {
+        Ok(self.bucket(location)?.region)
+    }
+
+    /// The bucket, taken to be in the configured region until S3 says otherwise.
+    fn bucket(&self, location: &Location) -> Result<Bucket> {
+        let (name, _) = location.bucket_and_key().unwrap_or_default();
+        let mut buckets = locked(&self.buckets);
+        let known = buckets.get(name);
+        let named = known.and_then(|known| locked(&known.named_region).clone());
+        if let Some(known) = known.filter(|known| named.as_ref().is_none_or(|named| *named == known.region)) {
+            return Ok(known.clone());
+        }
+        let bucket = self.connect(name, named.as_deref().unwrap_or(self.settings.region()))?;
+        buckets.insert(name.into(), bucket.clone());
+        Ok(bucket)
+    }
+
+    fn connect(&self, name: &str, region: &str) -> Result<Bucket> {
+        let is_word = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
+        if !is_word(name) || !is_word(region) {
+            return Err(Error::bad_input(format!("`{name}` is not a bucket's name")).hint("write s3://bucket/folder"));
+        }
+        let (signer, named_region) = (Signer::new(&self.identities), Arc::default());
+        let usual = format!("https://s3.{region}.{}", self.settings.domain());
+        let endpoint = self.settings.endpoint("s3").unwrap_or(&usual);
+        let builder = AmazonS3Builder::new()
+            .with_bucket_name(name)
+            .with_region(region)
+            .with_endpoint(endpoint)
+            .with_allow_http(endpoint.starts_with("http:"))
+            .with_credentials(Arc::new(signer.clone()))
+            .with_http_connector(Transport { client: http::client()?, named_region: Arc::clone(&named_region) })
+            .with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() })
+            // S3 verifies a checksum that is several times cheaper than the SHA-256 of a signed payload.
+            .with_unsigned_payload(true)
+            .with_checksum_algorithm(Checksum::CRC64NVME);
+        let builder = self.settings.kms_key.iter().fold(builder, |builder, key| builder.with_sse_kms_encryption(key));
+        let store = builder.build().map_err(|error| Error::bad_input(format!("s3://{name}: {error}")))?;
+        Ok(Bucket { region: region.into(), store: Arc::new(store), signer, named_region })
+    }
+}
+
+impl Buckets for S3 {
+    type Store = AmazonS3;
+
+    async fn with<T, F>(&self, location: &Location, call: impl Fn(Arc<AmazonS3>) -> F + Send + Sync) -> Result<T>
+    where
+        T: Send,
+        F: Future<Output = object_store::Result<T>> + Send,
+    {
+        let call = &call;
+        let once = |bucket: Bucket| async move {
+            let called = || async { call(bucket.store.clone()).await.map_err(|error| explained(&error, location)) };
+            bucket.signer.attempt(called).await
+        };
+        let guessed = self.bucket(location)?;
+        let outcome = once(guessed.clone()).await;
+        let bucket = self.bucket(location)?;
+        if outcome.is_err() && bucket.region != guessed.region { once(bucket).await } else { outcome }
+    }
+}
+
+fn explained(error: &object_store::Error, location: &Location) -> Error {
+    let mut translated = translate(error, location);
+    // The reply to a HEAD has no body to say that the token has expired.
+    if reply_of(error) == Some((400, "")) {
+        translated.kind = ErrorKind::Auth;
+    }
+    match translated.kind {
+        _ if translated.hint.is_some() => translated,
+        ErrorKind::Auth => translated.hint(SIGN_IN),
+        ErrorKind::Permission => translated.hint(
+            "it takes s3:ListBucket, s3:GetObject, s3:PutObject, s3:DeleteObject and s3:AbortMultipartUpload there",
+        ),
+        _ => translated,
+    }
+}
+
+#[async_trait]
+impl CredentialProvider for Signer {
+    type Credential = AwsCredential;
+
+    async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
+        let own = self
+            .credentials()
+            .await
+            .map_err(|error| object_store::Error::Generic { store: "S3", source: error.into() })?;
+        let (key_id, secret_key) = (own.access_key_id().into(), own.secret_access_key().into());
+        Ok(Arc::new(AwsCredential { key_id, secret_key, token: own.session_token().map(Into::into) }))
+    }
+}
+
+#[derive(Debug, Clone)]
+struct Transport {
+    client: reqwest::Client,
+    named_region: Arc<Mutex<Option<String>>>,
+}
+
+impl HttpConnector for Transport {
+    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
+        Ok(HttpClient::new(self.clone()))
+    }
+}
+
+#[async_trait]
+impl HttpService for Transport {
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let patience = http::TIMEOUT + Duration::from_secs(request.body().content_length() as u64 / SLOWEST);
+        let reply = tokio::time::timeout(patience, self.client.call(request)).await;
+        let reply = reply.map_err(|late| HttpError::new(HttpErrorKind::Timeout, late))??;
+        if let Some(region) = reply.headers().get("x-amz-bucket-region").and_then(|region| region.to_str().ok()) {
+            *locked(&self.named_region) = Some(region.into());
+        }
+        Ok(reply)
+    }
+}

@@ -1,0 +1,65 @@
+use std::error::Error as StdError;
+
+use farfit_core::{Error, ErrorKind, Location};
+use object_store::RetryError;
+use object_store::client::{HttpError, HttpErrorKind};
+
+fn causes(error: &object_store::Error) -> impl Iterator<Item = &(dyn StdError + 'static)> {
+    std::iter::successors(Some(error as &(dyn StdError + 'static)), |&error| error.source())
+}
+
+/// The status and the body of the store's refusal, if it answered.
+pub fn reply_of(error: &object_store::Error) -> Option<(u16, &str)> {
+    let refused = causes(error).find_map(|cause| cause.downcast_ref::<RetryError>())?;
+    Some((refused.status()?.as_u16(), refused.body().unwrap_or_default()))
+}
+
+pub fn is_missing_bucket(error: &object_store::Error) -> bool {
+    reply_of(error).is_some_and(|(_, body)| body.contains("NoSuchBucket") || body.contains("ContainerNotFound"))
+}
+
+pub fn cut_short() -> object_store::Error {
+    let cut = HttpError::new(HttpErrorKind::Interrupted, std::io::Error::other("the download was cut short"));
+    object_store::Error::Generic { store: "objects", source: Box::new(cut) }
+}
+
+/// Gives a store's error its kind. An [`Error`] among its causes, from a credential provider say, is passed on.
+pub fn translate(error: &object_store::Error, location: &Location) -> Error {
+    if let Some(own) = causes(error).find_map(|cause| cause.downcast_ref::<Error>()) {
+        return own.clone();
+    }
+    if is_missing_bucket(error) {
+        return Error::bad_input(format!("the bucket of {location} does not exist"))
+            .hint("check its name, or create it");
+    }
+    let Some((status, body)) = reply_of(error) else {
+        let failed = causes(error).find_map(|cause| cause.downcast_ref::<HttpError>());
+        let is_network = failed.is_some_and(|failed| failed.kind() != HttpErrorKind::InvalidRequest);
+        let cause = if is_network { causes(error).last().unwrap_or(error) } else { error };
+        return Error::new(
+            if is_network { ErrorKind::Transient } else { ErrorKind::Other },
+            format!("{location}: {cause}"),
+        );
+    };
+    let element = |name: &str| Some(body.split_once(&format!("<{name}>"))?.1.split_once('<')?.0);
+    let code = element("Code").unwrap_or_default();
+    let kind = match (status, code) {
+        (401, _) | (_, "InvalidAccessKeyId" | "SignatureDoesNotMatch" | "ExpiredToken" | "InvalidToken") => {
+            ErrorKind::Auth
+        }
+        (403, _) => ErrorKind::Permission,
+        (404, _) => ErrorKind::NotFound,
+        (412, _) => return Error::other(format!("{location} changed while it was being read")).hint("try again"),
+        (501, _) => ErrorKind::Unsupported,
+        // A store may answer 200, and then report in the body that it failed.
+        (200 | 408 | 429 | 500.., _) | (_, "RequestTimeout" | "IncompleteBody" | "BadDigest") => ErrorKind::Transient,
+        _ => ErrorKind::Other,
+    };
+    Error::new(
+        kind,
+        format!(
+            "{location}: {}",
+            element("Message").map_or(format!("HTTP {status}"), |text| format!("{code}: {text}"))
+        ),
+    )
+}

@@ -1,0 +1,13 @@
+import sys
+import tempfile
+from pathlib import Path
+
+from bench import cloud, local
+
+GROUPS = {"local": local.run, "submit": cloud.submit, "staging": cloud.staging, "transfer": cloud.transfer}
+
+for name in sys.argv[1:] or GROUPS:
+    with tempfile.TemporaryDirectory(prefix="farfit-bench-") as folder:
+        project = Path(folder) / "project"
+        project.mkdir()
+        GROUPS[name](project)

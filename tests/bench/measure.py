@@ -1,0 +1,62 @@
+"""Times whole processes, taking turns so that all meet the same conditions."""
+
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+TOOLS = ROOT / "target/test-tools"
+FARFIT = ROOT / "target/release/farfit"
+
+
+@dataclass(frozen=True)
+class Sample:
+    seconds: float
+    cpu_seconds: float
+    peak_mib: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds * 1000:9.1f} ms {self.cpu_seconds * 1000:9.1f} ms CPU {self.peak_mib:7.1f} MiB"
+
+
+@dataclass(frozen=True)
+class Shell:
+    """A working directory, and the variables that are added to this process's."""
+
+    folder: Path
+    env: Mapping[str, str]
+
+    def run(self, *command: object) -> Sample:
+        # A child starts out with its parent's peak memory, so GNU time, which is small, stands in between.
+        with tempfile.NamedTemporaryFile("r") as peak, tempfile.TemporaryFile("w+") as said:
+            words = ["/usr/bin/time", "--format=%M", f"--output={peak.name}", *map(str, command)]
+            env = {**os.environ, "FARFIT_HOME": str(self.folder.with_name("home")), **self.env}
+            start = time.perf_counter()
+            process = subprocess.Popen(words, cwd=self.folder, env=env, stdout=subprocess.DEVNULL, stderr=said)
+            _, status, usage = os.wait4(process.pid, 0)
+            seconds = time.perf_counter() - start
+            process.returncode = os.waitstatus_to_exitcode(status)
+            if process.returncode:
+                said.seek(0)
+                raise RuntimeError(f"{command} failed:\n{said.read()}")
+            return Sample(seconds, usage.ru_utime + usage.ru_stime, int(peak.read()) / 1024)
+
+
+def compare(title: str, rounds: int, contenders: Mapping[str, Callable[[], Sample]]) -> None:
+    """Prints each contender's medians, and how many times longer than the first it takes."""
+    samples = [[run() for run in contenders.values()] for _ in range(rounds)]
+    medians = [
+        Sample(*(statistics.median(getattr(sample, field) for sample in own) for field in Sample.__annotations__))
+        for own in zip(*samples, strict=True)
+    ]
+    print(f"{title} (median of {rounds})")
+    for name, median in zip(contenders, medians, strict=True):
+        ratios = (
+            f"{median.seconds / medians[0].seconds:6.2f}x time {median.cpu_seconds / medians[0].cpu_seconds:6.2f}x CPU"
+        )
+        print(f"  {name:28}{median} {ratios if median is not medians[0] else ''}", flush=True)
