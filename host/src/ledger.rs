@@ -23,6 +23,8 @@ const MIGRATIONS: [&str; 1] = ["
         record TEXT NOT NULL
     );
     CREATE INDEX active_jobs ON jobs (seq) WHERE active;
+    CREATE INDEX jobs_by_name ON jobs (name);
+    CREATE INDEX jobs_by_tag ON jobs (tag);
     CREATE TABLE fetched (path TEXT PRIMARY KEY, job TEXT NOT NULL, stamp INTEGER NOT NULL) WITHOUT ROWID;
 "];
 
@@ -73,7 +75,9 @@ impl Ledger {
 
     /// The job with this id, the newest with this name or tag, or the only one whose id starts so.
     pub fn find(&self, typed: &str) -> Result<Record> {
-        let exact = self.select("id = ?1 OR name = ?1 OR tag = ?1 ORDER BY id = ?1 DESC, seq DESC LIMIT 1", [typed])?;
+        let exact = "seq = coalesce((SELECT seq FROM jobs WHERE id = ?1), (SELECT max(newest) FROM (
+                         SELECT max(seq) AS newest FROM jobs WHERE name = ?1 UNION ALL SELECT max(seq) FROM jobs WHERE tag = ?1)))";
+        let exact = self.select(exact, [typed])?;
         let mut found =
             if exact.is_empty() { self.select("?1 != '' AND instr(id, ?1) = 1 LIMIT 2", [typed])? } else { exact };
         if found.len() == 1 {

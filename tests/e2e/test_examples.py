@@ -16,7 +16,7 @@ def test_the_readmes_first_command(farfit):
     assert json.loads((farfit.out / "metrics.json").read_text())["accuracy"] > 0.9
     (python,) = farfit.home.glob("cache/envs/*/bin/python")
     check = "import joblib, sklearn.datasets as d; "
-        "print(joblib.load('model.joblib').predict(d.load_digits().data[:5] / 16))"
+    check += "print(joblib.load('model.joblib').predict(d.load_digits().data[:5] / 16))"
     assert subprocess.check_output([python, "-c", check], cwd=farfit.out, text=True) == "[0 1 2 3 4]\n"
 
 

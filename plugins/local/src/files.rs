@@ -6,8 +6,8 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use farfit_core::{
-    Bytes, Chunk, Context, Error, Listing, Location, Object, Part, Result, Storage, Upload, WriteOptions, Written,
-    async_trait,
+    Bytes, Chunk, Context, Error, Listing, Location, Object, Part, Recycled, Result, Storage, Upload, WriteOptions,
+    Written, async_trait,
 };
 use walkdir::WalkDir;
 
@@ -33,9 +33,9 @@ impl Storage for Files {
         at(object, "read", move |path| {
             let mut file = File::open(path)?;
             let length = length.min(file.metadata()?.len().saturating_sub(offset));
-            let mut data = Vec::with_capacity(length as usize);
+            let mut data = Recycled::with_room(length as usize);
             file.seek(SeekFrom::Start(offset))?;
-            (&file).take(length).read_to_end(&mut data)?;
+            data.fill_from((&file).take(length))?;
             match version {
                 Some(wanted) if wanted != version_of(&file.metadata()?) => {
                     Err(io::Error::other("it changed while it was being read"))
@@ -91,8 +91,7 @@ impl Storage for Files {
 
     async fn write_part(&self, upload: Upload, part: Part, data: Bytes) -> Result<String> {
         at(upload.object, "write", move |path| {
-            File::options().write(true).open(unfinished(path, &upload.id))?.write_all_at(&data, part.offset)?;
-            Ok(String::new())
+            write_at(&unfinished(path, &upload.id), &data, part.offset).map(|()| String::new())
         })
         .await
     }
@@ -154,6 +153,13 @@ fn begin(path: &Path, options: &WriteOptions) -> io::Result<(String, File)> {
         created => created,
     };
     Ok((id, file?))
+}
+
+fn write_at(path: &Path, data: &[u8], offset: u64) -> io::Result<()> {
+    let file = File::options().write(true).open(path)?;
+    // Allocating a part in one go is cheaper than page by page. Not every file system can.
+    let _ = rustix::fs::fallocate(&file, rustix::fs::FallocateFlags::empty(), offset, data.len() as u64);
+    file.write_all_at(data, offset)
 }
 
 fn finish(part: &Path, path: &Path, options: &WriteOptions) -> io::Result<Written> {

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use farfit_core::{
-    Bytes, Chunk, Error, Listing, Location, Object, Part, Result, Storage, Timestamp, Upload, WriteOptions, Written,
-    async_trait,
+    Bytes, Chunk, Error, Listing, Location, Object, Part, Recycled, Result, Storage, Timestamp, Upload, WriteOptions,
+    Written, async_trait,
 };
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
@@ -181,10 +181,10 @@ fn attributes(options: &WriteOptions) -> Attributes {
 async fn collect(found: GetResult, head_only: bool) -> object_store::Result<Chunk> {
     let crc64 = found.attributes.get(&CRC_KEY).and_then(|text| u64::from_str_radix(text, 16).ok());
     let length = if head_only { 0 } else { (found.range.end - found.range.start) as usize };
-    let (mut data, mut body) = (Vec::with_capacity(length), found.into_stream());
-    while data.len() < length {
+    let (mut data, mut body) = (Recycled::with_room(length), found.into_stream());
+    while data.as_ref().len() < length {
         match tokio::time::timeout(SILENCE, body.next()).await {
-            Ok(Some(bytes)) => data.extend_from_slice(&bytes?),
+            Ok(Some(bytes)) => data.append(&bytes?),
             Ok(None) | Err(_) => return Err(errors::cut_short()),
         }
     }

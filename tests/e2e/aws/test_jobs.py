@@ -68,11 +68,11 @@ def test_a_script_written_for_sagemaker_runs(farfit, aws, sagemaker):
         import json, os, sys
         env = os.environ
         print(json.dumps({
-            "channels": {name: os.listdir(env["SM_CHANNEL_" + name.upper()]) for name in json.loads(env["SM_CHANNELS"])},
+            "channels": {c: os.listdir(env["SM_CHANNEL_" + c.upper()]) for c in json.loads(env["SM_CHANNELS"])},
             "train": [env["SM_CHANNEL_TRAIN"], env["FARFIT_INPUT_TRAIN"]],
-            "facts": [env["SM_" + name] for name in "MODEL_DIR NUM_GPUS HOSTS CURRENT_HOST HPS HP_LR".split()],
+            "facts": [env["SM_" + name] for name in sys.argv[2:]],
             "dirs": json.loads(env["SM_TRAINING_ENV"])["channel_input_dirs"]["own"],
-            "args": sys.argv[1:],
+            "arg": sys.argv[1],
         }))
         open("/opt/ml/model/m", "w")
         open(env["SM_OUTPUT_DATA_DIR"] + "/report", "w")
@@ -81,12 +81,13 @@ def test_a_script_written_for_sagemaker_runs(farfit, aws, sagemaker):
     inputs = [f"train=s3://{aws.bucket}/data", f"labels=s3://{aws.bucket}/labels.csv", f"own={own}"]
     long = "line one\n$(id) 模型 " + "x" * 3000
     args = [*(f"--input={text}" for text in inputs), "--gpu_spec=4xT4", "--config.hyperparameters=lr=0.1", "--", long]
+    args += ["MODEL_DIR", "NUM_GPUS", "HOSTS", "CURRENT_HOST", "HPS", "HP_LR"]
     assert json.loads(farfit.fit(script, *args).stdout.splitlines()[-1]) == {
         "channels": {"train": ["a"], "labels": ["labels.csv"], "own": ["sub"]},
         "train": ["/opt/ml/input/data/train"] * 2,
         "facts": ["/opt/ml/model", "4", '["algo-1"]', "algo-1", '{"lr":0.1}', "0.1"],
         "dirs": "/opt/ml/input/data/own",
-        "args": [long],
+        "arg": long,
     }
     assert sorted(files_in(farfit.out)) == ["m", "output-data/report"]
     assert "train" in [channel["ChannelName"] for channel in sagemaker.job().request["InputDataConfig"]]
