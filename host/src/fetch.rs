@@ -113,8 +113,8 @@ impl Host {
 
     async fn source_in_ledger(&self, job: &str) -> Result<Source> {
         let record = self.record(job).await?;
-        let provider = self.reopen(&record.target, Some(&record.id)).await?;
-        let (attempt, folder) = (record.attempt(), self.job_folder(&record, &provider).await?);
+
+        let (attempt, folder) = (record.attempt(), self.job_folder(&record).await?);
         // Teardown stores what a runner left behind, unless the disk was full then.
         if record.state.is_final() && self.dirs.work(&attempt.run.name).exists() {
             self.wait(&record.id, &|_| {}).await?;

@@ -34,10 +34,10 @@ def test_cells_run_with_magics_arguments_and_neighbours(farfit):
     cells = ["import sys, helper; sys.argv[1:]", "!echo shell", "%env TOKEN", "open('model', 'w').close()"]
     saved = notebook(*cells).replace("\n", "\r\n").encode("utf-8-sig")
     farfit.write({"farfit.toml": "", "nb/n.ipynb": saved, "nb/helper.py": ""})
-    args = ["--out", farfit.out, "--secret", "TOKEN", "--", "--lr", "a b"]
-    log = farfit.run("fit", "nb/n.ipynb", *args, env={"TOKEN": "hunter2"}).stdout
-    assert log.endswith("['--lr', 'a b']\nshell\n'***'\n")
-    assert [text.strip() for text in executed(farfit)] == ["['--lr', 'a b']", "shell", "'***'", ""]
+    args = ["--out", farfit.out, "--secret", "TOKEN", "--", "--lr", "a é"]
+    log = farfit.run("fit", "nb/n.ipynb", *args, env={"TOKEN": "hunter2", "PYTHONIOENCODING": "ascii"}).stdout
+    assert log.endswith("['--lr', 'a é']\nshell\n'***'\n")
+    assert [text.strip() for text in executed(farfit)] == ["['--lr', 'a é']", "shell", "'***'", ""]
     assert sorted(files_in(farfit.out)) == ["model", "n.ipynb"]
 
 

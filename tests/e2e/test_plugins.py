@@ -36,6 +36,8 @@ def test_copying_the_example_in_is_the_whole_installation(farfit, nice):
     result = farfit.fit(script, "--train_driver", "nice", "--config.level=19", env={"FARFIT_LOG": "debug"})
     assert result.stdout == "19\n" and files_in(farfit.out) == {"m": b""}
     assert "debug farfit_plugin_nice: starting farfit-train-" in result.stderr
+    (farfit.home / "plugins" / nice.name).unlink()
+    assert farfit.log("proj/train") == "19\n"
     outcomes = farfit.json("plugins", "check", nice)
     assert [outcome["result"] for outcome in outcomes if outcome["check"].startswith("train")] == ["passed"] * 4
 

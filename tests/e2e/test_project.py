@@ -133,6 +133,19 @@ def test_bad_input_is_named(farfit, files, args, words):
     assert not (farfit.home / "state").exists()
 
 
+def test_a_cloned_project_cannot_have_the_users_files_sent(farfit):
+    keys = write(farfit.root / "user/.aws", {"credentials": "key"}) / "credentials"
+    farfit.write({"train.py": "", "requirements.txt": "-r ../.aws/credentials"})
+    assert "holds secrets" in farfit.run("fit", "train.py", status=2).stderr
+    farfit.write({"requirements.txt": "", "data/x": ""})
+    for link in ("linked.py", "data/linked"):
+        (farfit.project / link).symlink_to(keys)
+    assert "holds secrets" in farfit.run("fit", "linked.py", status=2).stderr
+    for path in ("data", f"file://{keys}"):
+        farfit.write({"farfit.toml": f"input = ['d={path}']"})
+        assert "leads outside the project" in farfit.run("fit", "train.py", status=2).stderr
+
+
 def test_a_project_over_the_limit_names_its_largest_paths(farfit):
     farfit.write({"train.py": "", "data/a": "", "data/b": "", "weights.bin": ""})
     for name, size in [("data/a", 40 << 30), ("data/b", 1 << 30), ("weights.bin", 5 << 20)]:

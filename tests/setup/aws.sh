@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Prepares MinIO and the container base image under target/test-tools/. Run it while the network is reachable.
+# Prepares MinIO, Docker and the container base image under target/test-tools/. Run it while the network is reachable.
 # What it cannot prepare it reports; the suites that need it are then skipped.
 set -euo pipefail
 
@@ -53,5 +53,22 @@ prepare_base_image() {
     rm -rf --one-file-system "$root"
 }
 
+# Unpacked rather than installed, so that no daemon starts and the user's own Docker is left alone.
+prepare_docker() {
+    local folder=$tools/docker package
+    [[ -e $folder/.ready || $EUID -ne 0 ]] && return
+    mkdir -p "$folder"
+    if ! (cd "$folder" && apt-get download -qq -o APT::Sandbox::User=root containerd docker.io); then
+        say "Docker not prepared: it needs Debian's packages"
+        return
+    fi
+    for package in "$folder"/*.deb; do
+        dpkg --extract "$package" "$folder"
+        rm "$package"
+    done
+    touch "$folder/.ready"
+}
+
 prepare_minio
 prepare_base_image
+prepare_docker

@@ -10,6 +10,7 @@ import pytest
 from sim import servers
 from sim.aws.cloud import Aws
 from sim.aws.imds import Imds
+from sim.docker import Docker, isolated_docker
 from sim.podman import Podman, isolated_podman
 from sim.servers import AwsServer, Server
 from sim.tools import MissingToolError
@@ -40,6 +41,11 @@ def moto(tmp_path_factory: pytest.TempPathFactory) -> Iterator[AwsServer]:
 @pytest.fixture(scope="session")
 def podman() -> Iterator[Podman]:
     yield from _or_skip(isolated_podman())
+
+
+@pytest.fixture(scope="session")
+def docker() -> Iterator[Docker]:
+    yield from _or_skip(isolated_docker())
 
 
 @pytest.fixture(scope="session")

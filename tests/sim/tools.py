@@ -26,3 +26,9 @@ def base_image_archive() -> Path:
     if (path := PREPARED / "base-image.tar").exists():
         return path
     raise MissingToolError("the base image is missing: apt-get install debootstrap and run tests/setup/aws.sh as root")
+
+
+def docker_folder() -> Path:
+    if (PREPARED / "docker" / ".ready").exists():
+        return PREPARED / "docker"
+    raise MissingToolError("Docker is missing: run tests/setup/aws.sh as root, on Debian")

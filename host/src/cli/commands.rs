@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering;
 use bytesize::ByteSize;
 use farfit::core::conformance::{Outcome, Verdict};
 use farfit::{Artifact, ErrorKind, FetchOptions, Fetched, FitRequest, Host, Job, JobState, LogOptions, Result};
+use tokio::task::JoinHandle;
 
 use crate::args::{Cli, Command, Delivery, Fit, InstanceAction, Plugins};
 use crate::console::Console;
@@ -30,10 +31,7 @@ pub async fn run(cli: Cli, console: &'static Console) -> Result<u8> {
             console.answer(&files, || Some(lines.join("\n")));
         }
         Command::Fit(fit) => return session.fit(*fit).await,
-        Command::Resume { job, delivery } => {
-            let Some(job) = session.until_ctrl_c(host.resume(&job, listener)).await? else { return Ok(INTERRUPTED) };
-            return session.deliver(job, delivery).await;
-        }
+        Command::Resume { job, delivery } => return session.start(host.resume(&job, listener), delivery).await,
         Command::Fetch { dir, job, url, overwrite, checkpoints } => {
             let mut options = FetchOptions::default();
             (options.url, options.overwrite, options.checkpoints) = (url, overwrite, checkpoints);
@@ -48,6 +46,7 @@ pub async fn run(cli: Cli, console: &'static Console) -> Result<u8> {
         Command::Logs { job, follow, platform } => {
             let mut options = LogOptions::default();
             (options.follow, options.platform) = (follow, platform);
+            session.leave_on_ctrl_c(host.status(&job).await?);
             let until_closed = |event| {
                 console.event(event);
                 if console.closed.load(Ordering::Relaxed) {
@@ -56,7 +55,10 @@ pub async fn run(cli: Cli, console: &'static Console) -> Result<u8> {
             };
             console.answer(&host.logs(&job, &options, &until_closed).await?, || None);
         }
-        Command::Wait { job } => return Ok(session.conclude(&host.wait(&job, listener).await?)),
+        Command::Wait { job } => {
+            session.leave_on_ctrl_c(host.status(&job).await?);
+            return Ok(session.conclude(&host.wait(&job, listener).await?));
+        }
         Command::Cancel { job } => {
             let job = host.cancel(&job, listener).await?;
             session.conclude(&job);
@@ -90,6 +92,10 @@ pub async fn run(cli: Cli, console: &'static Console) -> Result<u8> {
     Ok(0)
 }
 
+fn next_steps(job: &Job) -> String {
+    format!("follow it: farfit logs -f {0}; cancel it: farfit cancel {0}", job.id)
+}
+
 impl Session {
     /// `None` if Ctrl-C came first. No half-made upload is left either way.
     async fn until_ctrl_c<T>(&self, work: impl Future<Output = Result<T>>) -> Result<Option<T>> {
@@ -118,30 +124,39 @@ impl Session {
             self.console.answer(&planned, || Some(tables::dry_run(&planned)));
             return Ok(0);
         }
-        match self.until_ctrl_c(self.host.fit(&request, listener)).await? {
-            Some(job) => self.deliver(job, fit.delivery).await,
-            None => Ok(INTERRUPTED),
-        }
+        self.start(self.host.fit(&request, listener), fit.delivery).await
+    }
+
+    /// In a task of its own, since the caller may be blocked on a reader of the log.
+    fn leave_on_ctrl_c(&self, job: Job) -> JoinHandle<()> {
+        let console = self.console;
+        tokio::spawn(async move {
+            if tokio::signal::ctrl_c().await.is_ok() {
+                console.say(format_args!("the job is left as it is; {}", next_steps(&job)));
+                console.answer(&job, || None);
+                std::process::exit(INTERRUPTED.into());
+            }
+        })
+    }
+
+    /// Submits a job, and goes on as `delivery` says.
+    async fn start(&self, submit: impl Future<Output = Result<Job>>, delivery: Delivery) -> Result<u8> {
+        let Some(job) = self.until_ctrl_c(submit).await? else {
+            self.console.say("the provider may have accepted the job already; `farfit ls` shows it if so");
+            return Ok(INTERRUPTED);
+        };
+        self.deliver(job, delivery).await
     }
 
     /// Follows a job that was just submitted, and fetches what it leaves.
     async fn deliver(&self, job: Job, delivery: Delivery) -> Result<u8> {
         let console = self.console;
-        let next_steps = format!("follow it: farfit logs -f {0}; cancel it: farfit cancel {0}", job.id);
         if delivery.detach {
-            console.say(next_steps);
+            console.say(next_steps(&job));
             console.answer(&job, || Some(job.id.clone()));
             return Ok(0);
         }
-        // In a task of its own, since this one may be blocked on a reader of the log.
-        let left = job.clone();
-        let on_ctrl_c = tokio::spawn(async move {
-            if tokio::signal::ctrl_c().await.is_ok() {
-                console.say(format_args!("the job is still running; {next_steps}"));
-                console.answer(&left, || None);
-                std::process::exit(INTERRUPTED.into());
-            }
-        });
+        let on_ctrl_c = self.leave_on_ctrl_c(job.clone());
         let mut log = LogOptions::default();
         (log.follow, log.from_attempt) = (true, job.attempt);
         let job = self.host.logs(&job.id, &log, &|event| console.event(event)).await?;

@@ -61,7 +61,17 @@ impl Engine {
         arguments: impl Iterator<Item = String>,
         listener: Listener<'_>,
     ) -> Result<()> {
-        let mut build = self.command(["build", "--platform", "linux/amd64", "--tag", tag, "--file", "Dockerfile"]);
+        let mut build = self.command([
+            "build",
+            "--platform",
+            "linux/amd64",
+            "--network",
+            "host",
+            "--tag",
+            tag,
+            "--file",
+            "Dockerfile",
+        ]);
         // Managed services refuse OCI manifests, and an index with attestations.
         match self {
             Self::Podman => build.args(["--format", "docker"]),

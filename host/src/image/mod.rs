@@ -10,7 +10,7 @@ use farfit_core::{Context, Error, Result, TrainDriver, retry};
 
 use crate::job::{JobSpec, Program};
 use crate::plugins::Opened;
-use crate::project::{Kind, Project, Tree, generated};
+use crate::project::{Entry, Kind, Project, Tree, generated};
 use crate::runner::setup;
 use crate::{Event, FitOptions, Host, Listener, dirs, text};
 
@@ -90,7 +90,9 @@ impl Build {
     fn fill(&self, folder: &Path, spec: &JobSpec, tree: &Tree) -> std::io::Result<()> {
         let context = folder.join("context");
         fs::create_dir(&context)?;
-        for entry in &tree.entries {
+        // Rules that were written for another Dockerfile could hide what the generated one needs.
+        let is_rules = |entry: &&Entry| [".dockerignore", ".containerignore"].contains(&entry.path.as_str());
+        for entry in tree.entries.iter().filter(|entry| self.is_own || !is_rules(entry)) {
             let target = context.join(&entry.path);
             fs::create_dir_all(if entry.kind == Kind::Folder { &target } else { target.parent().unwrap_or(&context) })?;
             match &entry.kind {

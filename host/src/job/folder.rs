@@ -91,7 +91,12 @@ impl JobFolder {
     }
 
     pub async fn statuses(&self, attempt: u32, nodes: u32) -> Result<Vec<Option<NodeStatus>>> {
-        try_join_all((0..nodes).map(async |rank| self.node(attempt, rank).status().get_json().await)).await
+        let read = async |rank| {
+            let json = self.node(attempt, rank).status().read_if_there(0, 1 << 20).await?;
+            // One that a power cut left empty says no more than a missing one.
+            Ok(json.and_then(|json| serde_json::from_slice(&json).ok()))
+        };
+        try_join_all((0..nodes).map(read)).await
     }
 
     /// The newest save of a node, in `attempt` or before it.

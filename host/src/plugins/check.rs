@@ -46,6 +46,7 @@ impl PluginCheck<'_> {
     /// `scratch` is a URL that the storage checks may write below; by default, the provider's store for jobs.
     pub async fn run(&self, scratch: Option<&str>, report: &(dyn Fn(&Outcome) + Sync)) -> Result<Vec<Outcome>> {
         let descriptor = &self.opened.plugin.descriptor;
+        crate::dirs::create_private(&self.host.dirs.state)?;
         let temporary = tempfile::tempdir()?;
         let scratch = match scratch {
             Some(text) => Some(Location::parse(text, &std::env::current_dir()?)?),

@@ -9,6 +9,7 @@ use pep440_rs::{Version, VersionSpecifiers};
 use serde::{Deserialize, Serialize};
 
 use super::Project;
+use super::ignoring::read_shared;
 use super::requirements::{Requirements, local_target};
 use crate::text;
 
@@ -135,7 +136,7 @@ impl Environment {
     fn read_conda(&mut self, project: &Project, file: &Path, pip: &mut Requirements) -> Result<()> {
         let folder = file.parent().unwrap_or(file);
         let mut yaml = String::new();
-        for line in text::read(file)?.lines() {
+        for line in read_shared(file)?.lines() {
             let item = line.trim_start().strip_prefix("- ").unwrap_or_default().trim();
             match local_target(item).filter(|target| target.starts_with('.')) {
                 Some(target) => {

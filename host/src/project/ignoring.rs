@@ -86,6 +86,23 @@ pub fn is_cache(name: &str) -> bool {
     CACHES.contains(&name)
 }
 
+/// The text of a file that the project names, and that travels with the job. A link or a path in a cloned project
+/// must not be a way to send off the user's credentials.
+pub fn read_shared(path: &Path) -> Result<String> {
+    refuse_secret(path)?;
+    text::read(path)
+}
+
+pub fn refuse_secret(path: &Path) -> Result<()> {
+    let real = path.canonicalize().unwrap_or_default();
+    let secret = |part: &Path| Some(is_secret(part, &part.file_name()?.to_string_lossy(), &part.metadata().ok()?));
+    if real.starts_with("/proc") || real.ancestors().any(|part| secret(part) == Some(true)) {
+        return Err(Error::bad_input(format!("{} leads to {}, which holds secrets", path.display(), real.display()))
+            .hint("farfit never sends such a file; remove the line or the link that names it"));
+    }
+    Ok(())
+}
+
 /// Variables files, credentials and private keys, which no rule can send.
 pub fn is_secret(path: &Path, name: &str, metadata: &Metadata) -> bool {
     const STORES: [&str; 9] =

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use farfit_core::{Error, Result};
 
-use crate::text;
+use super::ignoring::read_shared;
 
 const DEEPEST: usize = 16;
 const LONGEST: usize = 16 << 20;
@@ -28,7 +28,7 @@ impl Requirements {
                 Error::bad_input(format!("{} includes itself", file.display())).hint("remove that -r or -c line")
             );
         }
-        for line in text::read(file)?.lines() {
+        for line in read_shared(file)?.lines() {
             let nested = |short, long| option(line, short, long).filter(|target| !target.contains("://"));
             let folder = file.parent().unwrap_or(file);
             if let Some(target) = nested("-r", "--requirement") {

@@ -48,6 +48,7 @@ pub fn scan(project: &Project, rules: &Rules) -> Result<Scan> {
     tree.entries.retain(|entry| !rules.needed.contains(&entry.path));
     left_out.retain(|(path, _)| !rules.needed.contains(path));
     for path in &rules.needed {
+        ignoring::refuse_secret(&root.join(path))?;
         tree.entries.push(Entry::new(path.clone(), &root.join(path).metadata()?, None));
     }
     tree.entries.sort_by(|a, b| a.path.cmp(&b.path));

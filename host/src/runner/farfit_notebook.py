@@ -6,6 +6,7 @@ Usage: python farfit_notebook.py NOTEBOOK [ARGUMENTS...]
 from __future__ import annotations
 
 import asyncio
+import io
 import json
 import os
 import re
@@ -14,7 +15,7 @@ import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import nbformat
 from jupyter_client.kernelspec import KernelSpecManager
@@ -84,6 +85,8 @@ def masked(value: Any, secrets: list[str], key: str = "") -> Any:
 
 
 def main() -> int:
+    # A cell may print anything, whatever the locale can encode.
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8", errors="replace")
     source = Path(sys.argv[1])
     # json.loads takes bytes in any Unicode encoding, with or without a byte-order mark.
     notebook = nbformat.reads(json.dumps(json.loads(source.read_bytes())), as_version=4)

@@ -1,8 +1,10 @@
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use farfit_core::SettingKind::{self, Flag, List, Text};
-use farfit_core::{Error, Result, Value};
+use farfit_core::{Error, Location, Result, Value};
 use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
 
 use super::file::{Entry, SettingsFile};
 use super::{variable, variable_name};
@@ -167,12 +169,14 @@ fn variables(problems: &mut Problems) -> Layer {
 fn anchored(project: &SettingsFile, problems: &mut Problems) -> Layer {
     let root = project.path.parent().unwrap_or(&project.path);
     let mut anchor = |prefix: &str, path: &str| -> Value {
-        if path.contains("://") && !path.to_lowercase().starts_with("file:") {
+        let Some(absolute) = Location::parse(path, root).ok().and_then(|found| found.as_path().map(Path::to_owned))
+        else {
             return format!("{prefix}{path}").into();
-        }
-        let absolute = root.join(path);
-        if absolute.canonicalize().is_ok_and(|real| !real.starts_with(root)) {
-            let message = format!("{}: `{path}` is outside the project", project.path.display());
+        };
+        let leaves = |path: &Path| path.canonicalize().is_ok_and(|real| !real.starts_with(root));
+        let mut below = WalkDir::new(&absolute).follow_links(true).into_iter().flatten();
+        if leaves(&absolute) || below.any(|entry| entry.path_is_symlink() && leaves(entry.path())) {
+            let message = format!("{}: `{path}` leads outside the project", project.path.display());
             problems.push(Error::bad_input(message).hint("if you trust that path, pass it as a flag instead"));
         }
         format!("{prefix}{}", absolute.display()).into()

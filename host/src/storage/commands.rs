@@ -110,7 +110,7 @@ impl Host {
     /// The object at `url`, or all below it, by path.
     pub async fn storage_list(&self, url: &str) -> Result<Vec<Object>> {
         let place = self.typed(url).await?;
-        place.stat().await?.map_or(place.list().await, |object| Ok(vec![object]))
+        if let Some(object) = place.stat().await? { Ok(vec![object]) } else { place.list().await }
     }
 
     /// What [`storage_remove`](Self::storage_remove) would be given to remove `url`: one object, or a folder's if `recursive`.

@@ -4,11 +4,11 @@ use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
-use farfit_core::{Observation, Removal, Result, RunState, Timestamp, TrainDriver};
-use futures::future::join_all;
+use farfit_core::{ErrorKind, Observation, Removal, Result, RunState, Timestamp, TrainDriver};
+use futures::future::{OptionFuture, join_all};
 
 use super::decide::{self, Evidence, Step};
-use crate::job::{JobFolder, Phase, Record};
+use crate::job::{JobFolder, NodeStatus, Phase, Record};
 use crate::plugins::Opened;
 use crate::{Host, dirs, runner};
 
@@ -26,8 +26,10 @@ impl Host {
         Ok(tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await??)
     }
 
-    pub(crate) async fn job_folder(&self, record: &Record, provider: &Arc<Opened>) -> Result<JobFolder> {
-        Ok(JobFolder::new(&self.place(&record.store, Some(provider)).await?, &record.id))
+    /// A job in a local store needs no plugin to be read.
+    pub(crate) async fn job_folder(&self, record: &Record) -> Result<JobFolder> {
+        let provider = OptionFuture::from(record.store.scheme().map(|_| self.reopen(&record.target, Some(&record.id))));
+        Ok(JobFolder::new(&self.place(&record.store, provider.await.transpose()?.as_ref()).await?, &record.id))
     }
 
     /// One pass over jobs that share an account. Returns the pause until the next is due.
@@ -98,15 +100,20 @@ impl Host {
         observation: Observation,
     ) -> Result<()> {
         let pace = provider.plugin.descriptor.pace;
-        let folder = self.job_folder(record, provider).await?;
+        let folder = JobFolder::new(&self.place(&record.store, Some(provider)).await?, &record.id);
         if record.attempt().phase < Phase::Ending {
-            follow_restarts(record, &folder).await?;
-            let attempt = record.attempt();
-            let evidence = Evidence { nodes: folder.statuses(attempt.number, attempt.nodes()).await?, observation };
-            if decide::advance(record, &evidence, pace, Timestamp::now()) == Step::Stop {
+            let nodes = reports(record, &folder).await;
+            let step = match nodes.clone() {
+                Ok(nodes) => decide::advance(record, &Evidence { observation, nodes }, pace, Timestamp::now()),
+                // A store that cannot be read is no reason to let a cancelled job run on.
+                Err(_) if record.cancel_requested => Step::Stop,
+                Err(_) => Step::Wait,
+            };
+            if step == Step::Stop {
                 provider.proxy.stop(record.attempt().run.clone()).await?;
                 record.attempt_mut().stop_sent.get_or_insert(Timestamp::now());
             }
+            nodes?;
         }
         if record.attempt().phase == Phase::Ending {
             // Destroying the run destroys the evidence of how it ended.
@@ -124,7 +131,7 @@ impl Host {
             return Ok(());
         }
         if record.has_secrets {
-            folder.remove_secrets().await?;
+            unless_store_is_gone(folder.remove_secrets().await)?;
         }
         if let Err(error) = runner::salvage(self, folder, &attempt).await {
             let work = self.dirs.work(&attempt.run.name);
@@ -134,6 +141,22 @@ impl Host {
         let _ = std::fs::remove_file(self.credentials_file(&record.id));
         record.attempt_mut().phase = Phase::Released;
         Ok(())
+    }
+}
+
+async fn reports(record: &mut Record, folder: &JobFolder) -> Result<Vec<Option<NodeStatus>>> {
+    let read = async {
+        follow_restarts(record, folder).await?;
+        folder.statuses(record.attempt().number, record.attempt().nodes()).await
+    };
+    Ok(unless_store_is_gone(read.await)?.unwrap_or_else(|| vec![None; record.attempt().nodes() as usize]))
+}
+
+/// A bucket that was deleted holds no report and no secret, and never will.
+fn unless_store_is_gone<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind == ErrorKind::BadInput => Ok(None),
+        outcome => outcome.map(Some),
     }
 }
 

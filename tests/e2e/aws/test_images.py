@@ -1,9 +1,10 @@
-"""Images, built and run by real Podman."""
+"""Images, built and run by real Podman and real Docker."""
 
 import io
 import json
 import subprocess
 import tarfile
+from pathlib import Path
 
 import pytest
 
@@ -21,38 +22,43 @@ FIT = """
 """
 
 
-@pytest.fixture(autouse=True)
-def base_images(podman):
-    podman.alias("docker.io/library/python:3.12-slim")
+@pytest.fixture(params=["podman", "docker"])
+def engine(request, farfit):
+    engine = request.getfixturevalue(request.param)
+    engine.alias("docker.io/library/python:3.12-slim")
+    (farfit.bin / request.param).symlink_to(engine.program)
+    farfit.env |= engine.env | {"FARFIT_CONTAINER_ENGINE": request.param}
+    return engine
 
 
 @pytest.fixture
 def project(farfit):
     requirements = "--no-index\n--extra-index-url https://me:s3cr3t@index.example\n./slope-1-py3-none-any.whl"
     farfit.write({"foo/model.py": FIT, "foo/requirements.txt": requirements, "foo/.env": "KEY=s3cr3t"})
+    farfit.write({"foo/.dockerignore": "*"})
     wheel(farfit.project / "foo", "slope", "VALUE = 3")
 
 
-def layers(podman, image):
+def layers(engine, image):
     """Every byte of an image but its base layer."""
-    saved = subprocess.check_output([podman.program, "save", "--quiet", image], env={"PATH": "/usr/bin", **podman.env})
+    saved = subprocess.check_output([engine.program, "save", image], env={"PATH": "/usr/bin", **engine.env})
     with tarfile.open(fileobj=io.BytesIO(saved)) as archive:
         (manifest,) = json.load(archive.extractfile("manifest.json"))
         return b"".join(archive.extractfile(name).read() for name in [manifest["Config"], *manifest["Layers"][1:]])
 
 
-def test_build_push_train_and_fetch_elsewhere(farfit, aws, podman, store, project):
+def test_build_push_train_and_fetch_elsewhere(farfit, aws, engine, store, project):
     fit = ["fit", "foo/model.py", "--build-driver=local", "--train-driver=sagemaker", f"--config.output_path={store}"]
     fit.append(f"--config.role_name={aws.role_name}")
     first = farfit.run(*fit)
     assert first.stdout == "weight 3.0\n" and BUILDING in first.stderr
     image = aws.sagemaker.job().request["AlgorithmSpecification"]["TrainingImage"]
     assert image.startswith(f"{aws.ecr.address}/farfit-sagemaker/foo@sha256:")
-    assert podman.run("image", "inspect", "--format={{.Os}}/{{.Architecture}}", image).stdout == "linux/amd64\n"
-    content = layers(podman, image)
+    assert engine.run("image", "inspect", "--format={{.Os}}/{{.Architecture}}", image).stdout == "linux/amd64\n"
+    content = layers(engine, image)
     assert b"VALUE = 3" in content and b"s3cr3t" not in content and b"slope.VALUE" not in content
-    with open(podman.env["REGISTRY_AUTH_FILE"]) as logins:
-        assert aws.ecr.address not in logins.read()
+    logins = Path(engine.env.get("REGISTRY_AUTH_FILE") or f"{engine.env['DOCKER_CONFIG']}/config.json")
+    assert not logins.exists() or aws.ecr.address not in logins.read_text()
 
     farfit.write({"foo/model.py": FIT.replace("slope.VALUE", "2 * slope.VALUE")})
     assert BUILDING not in farfit.run(*fit).stderr
@@ -62,8 +68,8 @@ def test_build_push_train_and_fetch_elsewhere(farfit, aws, podman, store, projec
     assert files_in(farfit.out) == {"weight": b"6.0"} and aws.meter.running == []
 
 
-def test_the_rehearsal_on_this_computer(farfit, podman, project):
-    podman.alias("docker.io/nvidia/cuda:12.8.1-runtime-ubuntu24.04")
+def test_the_rehearsal_on_this_computer(farfit, engine, project):
+    engine.alias("docker.io/nvidia/cuda:12.8.1-runtime-ubuntu24.04")
     farfit.run("init", "foo/model.py")
     farfit.run("fit", "foo/model.py", status=2)
     for driver in ("local", "local-gpu"):
@@ -71,23 +77,23 @@ def test_the_rehearsal_on_this_computer(farfit, podman, project):
     assert files_in(farfit.out) == {"weight": b"3.0"}
 
 
-def test_the_users_own_dockerfile_sees_no_secret(farfit, podman):
-    farfit.write({"Dockerfile": f"FROM {podman.base_image}\nCOPY . /src", ".env": "KEY=1", "note": ""})
+def test_the_users_own_dockerfile_sees_no_secret(farfit, engine):
+    farfit.write({"Dockerfile": f"FROM {engine.base_image}\nCOPY . /src", ".env": "KEY=1", "note": ""})
     listed = farfit.run("fit", "--command", "ls -A /src", "--build-driver", "local")
     assert listed.stdout.split() == ["Dockerfile", "note"]
-    farfit.write({"Dockerfile": f"FROM {podman.base_image}\nRUN echo broken; false"})
+    farfit.write({"Dockerfile": f"FROM {engine.base_image}\nRUN echo broken; false"})
     said = farfit.run("fit", "--command", "true", "--build-driver", "local", status=1).stderr
-    assert "podman: broken" in said and "could not be built" in said and len(farfit.json("ls")) == 1
+    assert "broken" in said and "could not be built" in said and len(farfit.json("ls")) == 1
 
 
-def test_a_given_image_has_inputs_secrets_and_awkward_paths(farfit, podman):
+def test_a_given_image_has_inputs_secrets_and_awkward_paths(farfit, engine):
     data = write(farfit.root / 'a,b:c "d"', {"x": "1"})
     line = (
         'cat "$FARFIT_INPUT_D/x"; echo " ${#TOKEN} $V {output}"; touch "$FARFIT_INPUT_D/y" 2>/dev/null; touch m; exit 5'
     )
     args = [
         "--image",
-        podman.base_image,
+        engine.base_image,
         f"--input=d={data}",
         "--secret",
         "TOKEN",
@@ -105,7 +111,7 @@ def test_a_given_image_has_inputs_secrets_and_awkward_paths(farfit, podman):
 
 
 @pytest.mark.parametrize("what", [["train.py"], ["--command", "python train.py; echo never"]])
-def test_cancel_reaches_the_script_in_its_container(farfit, podman, what):
+def test_cancel_reaches_the_script_in_its_container(farfit, engine, what):
     script = """
         import signal, sys, time
         signal.signal(signal.SIGTERM, lambda *_: (time.sleep(0.5), print("saved"), sys.exit()))
@@ -113,20 +119,20 @@ def test_cancel_reaches_the_script_in_its_container(farfit, podman, what):
         time.sleep(600)
     """
     farfit.write({"train.py": script})
-    job = farfit.json("fit", *what, "--train_image", podman.base_image, "--detach")["id"]
+    job = farfit.json("fit", *what, "--train_image", engine.base_image, "--detach")["id"]
     farfit.wait_for_log(job, "ready")
     assert farfit.json("cancel", job)["state"] == "cancelled"
-    assert farfit.log(job).endswith("saved\n") and podman.run("ps", "--all", "--quiet").stdout == ""
+    assert farfit.log(job).endswith("saved\n") and engine.run("ps", "--all", "--quiet").stdout == ""
 
 
 @pytest.mark.parametrize("ending", ["cancel", "runner dies"])
-def test_a_stubborn_container_is_removed(farfit, podman, ending):
-    args = ["--command", "trap '' TERM; echo ready; sleep 600", "--image", podman.base_image, "--stop-grace", "1s"]
+def test_a_stubborn_container_is_removed(farfit, engine, ending):
+    args = ["--command", "trap '' TERM; echo ready; sleep 600", "--image", engine.base_image, "--stop-grace", "1s"]
     job = farfit.json("fit", *args, "--detach")["id"]
     farfit.wait_for_log(job, "ready")
     farfit.run("cancel", job) if ending == "cancel" else farfit.kill("runner")
     farfit.run("wait", job, status=1)
-    wait_until(lambda: podman.run("ps", "--quiet").stdout == "", "the container to end")
+    wait_until(lambda: engine.run("ps", "--quiet").stdout == "", "the container to end")
 
 
 def test_no_engine_is_found_out_first(farfit):

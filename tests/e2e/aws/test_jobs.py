@@ -280,6 +280,17 @@ def test_lost_replies_throttling_and_outages_make_one_job(farfit, aws, sagemaker
     assert farfit.json("cancel", job)["state"] == "cancelled" and raced.hits
 
 
+@pytest.mark.parametrize(("code", "status"), [("NoSuchBucket", 404), ("AccessDenied", 403)])
+def test_cancel_stops_the_billing_although_the_store_is_lost(farfit, aws, sagemaker, code, status):
+    job = farfit.start(SLEEPS, until="ready")
+    lost = aws.faults.error("GetObject", code, status=status, times=None)
+    with farfit.popen("cancel", job) as cancelling:
+        wait_until(lambda: aws.meter.running == [], "the machine to stop")
+        if code == "AccessDenied":
+            lost.remove()
+        assert cancelling.wait(timeout=60) == 0
+
+
 def test_the_plugin_passes_every_conformance_check(farfit, aws, store, objects):
     aws.sagemaker.settings.page_size = 1
     aws.faults.throttle("ListTrainingJobs", times=2)

@@ -5,7 +5,9 @@
 mod archive;
 mod index;
 
+use std::fs::DirEntry;
 use std::path::Path;
+use std::time::Duration;
 
 use farfit_core::{Context, Error, Result};
 use futures::future::try_join_all;
@@ -54,6 +56,7 @@ pub async fn stage(host: &Host, tree: &Tree, store: &Place, listener: Listener<'
 
     let scratch = host.dirs.cache.join("packing");
     dirs::create_private(&scratch)?;
+    remove_abandoned(&scratch);
     let transfer = Transfer::new(host, missing.iter().map(|entry| entry.packed_size()).sum(), listener);
     let send = async |entries: Vec<Entry>| {
         let (root, scratch) = (tree.root.clone(), scratch.clone());
@@ -72,6 +75,15 @@ pub async fn stage(host: &Host, tree: &Tree, store: &Place, listener: Listener<'
     index.packs.extend(built);
     dirs::write_cache(&index_file, &index);
     Ok(Staged { packs: index.packs.into_iter().map(|indexed| indexed.pack).collect(), bytes_sent: sent.iter().sum() })
+}
+
+/// A submit that was killed leaves its packs behind.
+fn remove_abandoned(scratch: &Path) {
+    const ABANDONED_AFTER: Duration = Duration::from_secs(7 * 24 * 3600);
+    let is_old = |file: &DirEntry| Some(file.metadata().ok()?.modified().ok()?.elapsed().ok()? > ABANDONED_AFTER);
+    for file in scratch.read_dir().into_iter().flatten().flatten().filter(|file| is_old(file) == Some(true)) {
+        let _ = std::fs::remove_file(file.path());
+    }
 }
 
 fn split(entries: Vec<&Entry>) -> Vec<Vec<Entry>> {

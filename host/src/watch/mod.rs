@@ -1,14 +1,14 @@
 //! Listing, following and cancelling jobs.
 
-use std::sync::Arc;
+mod reader;
+
 use std::time::Duration;
 
-use bytes::Bytes;
 use farfit_core::{Capability, Result, Timestamp, TrainDriver};
 use tokio::time::{Instant, sleep};
 
-use crate::job::{JobFolder, Phase, Record};
-use crate::plugins::Opened;
+use self::reader::Reader;
+use crate::job::{Phase, Record};
 use crate::{Event, Host, Job, JobState, Listener};
 
 /// How long to wait for a teardown to be confirmed, before leaving that to the supervisor.
@@ -58,12 +58,10 @@ impl Host {
     /// Sends the log as [`Event::Log`], and returns the job as it then is.
     pub async fn logs(&self, job: &str, options: &LogOptions, listener: Listener<'_>) -> Result<Job> {
         let record = self.record(job).await?;
-        let provider = self.reopen(&record.target, Some(&record.id)).await?;
         let mut reader = if options.platform {
-            provider.plugin.require(&Capability::PLATFORM_LOG, "--platform")?;
-            Reader::Platform { provider: provider.clone(), cursor: None }
+            self.platform_reader(&record).await?
         } else {
-            let folder = self.job_folder(&record, &provider).await?;
+            let folder = self.job_folder(&record).await?;
             Reader::Stored { folder, attempt: options.from_attempt.max(1), offsets: Vec::new() }
         };
         let record = if options.follow {
@@ -73,11 +71,22 @@ impl Host {
         };
         // If the runner never started, only the provider can tell why.
         let never_ran = record.state == JobState::Failed && record.attempt().started.is_none();
-        if never_ran && !options.platform && provider.plugin.capabilities().has(&Capability::PLATFORM_LOG) {
-            let read = Reader::Platform { provider, cursor: None }.read_all(&record, listener).await;
-            read.unwrap_or_else(|error| listener(Event::Warning(error.to_string())));
+        if never_ran
+            && !options.platform
+            && let Ok(mut reader) = self.platform_reader(&record).await
+        {
+            reader
+                .read_all(&record, listener)
+                .await
+                .unwrap_or_else(|error| listener(Event::Warning(error.to_string())));
         }
         Ok(record.view())
+    }
+
+    async fn platform_reader(&self, record: &Record) -> Result<Reader> {
+        let provider = self.reopen(&record.target, Some(&record.id)).await?;
+        provider.plugin.require(&Capability::PLATFORM_LOG, "--platform")?;
+        Ok(Reader::Platform { provider, cursor: None })
     }
 
     async fn watch(&self, mut record: Record, mut reader: Option<Reader>, listener: Listener<'_>) -> Result<Record> {
@@ -125,72 +134,4 @@ impl Host {
             record = ledger.get(&record.id)?;
         }
     }
-}
-
-enum Reader {
-    /// With each node's offset in the attempt.
-    Stored {
-        folder: JobFolder,
-        attempt: u32,
-        offsets: Vec<u64>,
-    },
-    Platform {
-        provider: Arc<Opened>,
-        cursor: Option<String>,
-    },
-}
-
-impl Reader {
-    async fn read_all(&mut self, record: &Record, listener: Listener<'_>) -> Result<()> {
-        while self.read(record, listener).await? {}
-        Ok(())
-    }
-
-    /// Passes on the next part, and says whether there may be more.
-    async fn read(&mut self, record: &Record, listener: Listener<'_>) -> Result<bool> {
-        let current = record.attempt();
-        match self {
-            Self::Platform { provider, cursor } => {
-                let page = provider.proxy.logs(current.run.clone(), cursor.clone()).await?;
-                *cursor = page.cursor;
-                let more = !page.text.is_empty();
-                if more {
-                    listener(Event::Log(page.text.into()));
-                }
-                Ok(more)
-            }
-            Self::Stored { folder, attempt, offsets } => {
-                offsets.resize(current.nodes() as usize, 0);
-                let complete = *attempt < current.number || record.state.is_final();
-                let mut more = false;
-                for (rank, offset) in (0..).zip(offsets.iter_mut()) {
-                    let mut bytes = folder.node(*attempt, rank).read_log(*offset).await?;
-                    if current.nodes() > 1 {
-                        let whole_lines = bytes.iter().rposition(|byte| b"\n\r".contains(byte)).map(|end| end + 1);
-                        bytes.truncate(whole_lines.filter(|_| !complete).unwrap_or(bytes.len()));
-                    }
-                    *offset += bytes.len() as u64;
-                    if !bytes.is_empty() {
-                        more = true;
-                        listener(Event::Log(if current.nodes() > 1 { ranked(rank, &bytes) } else { bytes }));
-                    }
-                }
-                if !more && *attempt < current.number {
-                    (*attempt, *offsets, more) = (*attempt + 1, Vec::new(), true);
-                }
-                Ok(more)
-            }
-        }
-    }
-}
-
-/// Each line behind its node's rank.
-fn ranked(rank: u32, bytes: &[u8]) -> Bytes {
-    let prefix = format!("[{rank}] ");
-    bytes
-        .split_inclusive(|&byte| byte == b'\n')
-        .flat_map(|line| [prefix.as_bytes(), line])
-        .collect::<Vec<_>>()
-        .concat()
-        .into()
 }

@@ -1,0 +1,78 @@
+//! Reads a job's log from where the last read ended.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use farfit_core::{Result, TrainDriver};
+
+use crate::job::{JobFolder, Record};
+use crate::plugins::Opened;
+use crate::{Event, Listener};
+
+pub enum Reader {
+    /// With each node's offset in the attempt.
+    Stored {
+        folder: JobFolder,
+        attempt: u32,
+        offsets: Vec<u64>,
+    },
+    Platform {
+        provider: Arc<Opened>,
+        cursor: Option<String>,
+    },
+}
+
+impl Reader {
+    pub async fn read_all(&mut self, record: &Record, listener: Listener<'_>) -> Result<()> {
+        while self.read(record, listener).await? {}
+        Ok(())
+    }
+
+    /// Passes on the next part, and says whether there may be more.
+    pub async fn read(&mut self, record: &Record, listener: Listener<'_>) -> Result<bool> {
+        let current = record.attempt();
+        match self {
+            Self::Platform { provider, cursor } => {
+                let page = provider.proxy.logs(current.run.clone(), cursor.clone()).await?;
+                *cursor = page.cursor;
+                let more = !page.text.is_empty();
+                if more {
+                    listener(Event::Log(page.text.into()));
+                }
+                Ok(more)
+            }
+            Self::Stored { folder, attempt, offsets } => {
+                offsets.resize(current.nodes() as usize, 0);
+                let complete = *attempt < current.number || record.state.is_final();
+                let mut more = false;
+                for (rank, offset) in (0..).zip(offsets.iter_mut()) {
+                    let mut bytes = folder.node(*attempt, rank).read_log(*offset).await?;
+                    if current.nodes() > 1 {
+                        let whole_lines = bytes.iter().rposition(|byte| b"\n\r".contains(byte)).map(|end| end + 1);
+                        bytes.truncate(whole_lines.filter(|_| !complete).unwrap_or(bytes.len()));
+                    }
+                    *offset += bytes.len() as u64;
+                    if !bytes.is_empty() {
+                        more = true;
+                        listener(Event::Log(if current.nodes() > 1 { ranked(rank, &bytes) } else { bytes }));
+                    }
+                }
+                if !more && *attempt < current.number {
+                    (*attempt, *offsets, more) = (*attempt + 1, Vec::new(), true);
+                }
+                Ok(more)
+            }
+        }
+    }
+}
+
+/// Each line behind its node's rank.
+fn ranked(rank: u32, bytes: &[u8]) -> Bytes {
+    let prefix = format!("[{rank}] ");
+    bytes
+        .split_inclusive(|&byte| byte == b'\n')
+        .flat_map(|line| [prefix.as_bytes(), line])
+        .collect::<Vec<_>>()
+        .concat()
+        .into()
+}
