@@ -23,7 +23,7 @@ class Docker(Podman):
 def isolated_docker() -> Iterator[Docker]:
     installed, archive = tools.docker_folder(), tools.base_image_archive()
     # Not under pytest's folder: a socket's path must be short.
-    with tempfile.TemporaryDirectory(prefix="docker-", dir="/tmp", ignore_cleanup_errors=True) as name:
+    with tempfile.TemporaryDirectory(prefix="docker-", dir="/tmp") as name:
         folder = Path(name)
         docker = Docker(installed, folder)
         (folder / "daemon.json").write_text(f'{{"deprecated-key-path": "{folder}/key.json"}}')
@@ -41,3 +41,4 @@ def isolated_docker() -> Iterator[Docker]:
         finally:
             daemon.terminate()
             daemon.wait()
+            subprocess.run(["umount", folder / "exec-root/netns/default"], capture_output=True, check=False)

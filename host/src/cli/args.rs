@@ -138,7 +138,7 @@ pub struct Fit {
 #[derive(Args)]
 pub struct Delivery {
     /// Where the outputs go [default: farfit-out/<job>]
-    #[arg(long, value_name = "DIR", conflicts_with = "detach")]
+    #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
     /// Replace files there that differ
     #[arg(long)]

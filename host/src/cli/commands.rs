@@ -153,6 +153,9 @@ impl Session {
         let console = self.console;
         if delivery.detach {
             console.say(next_steps(&job));
+            if let Some(dir) = delivery.out {
+                console.say(format_args!("when it has ended: farfit fetch {} {}", dir.display(), job.id));
+            }
             console.answer(&job, || Some(job.id.clone()));
             return Ok(0);
         }

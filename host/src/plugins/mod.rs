@@ -158,8 +158,10 @@ impl Registry {
     }
 
     fn missing(&self, message: String, hint: String, faults: Vec<Error>) -> Error {
-        let hint =
-            format!("{hint}\na provider is installed by copying its plugin into {}", self.search.user_folder.display());
+        let folder = self.search.user_folder.display();
+        let hint = format!(
+            "{hint}\nto add a provider, copy its plugin into {folder}; `cargo build --workspace` builds farfit's own"
+        );
         Error { others: faults, ..Error::bad_input(message).hint(hint) }
     }
 }

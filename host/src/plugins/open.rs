@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, PoisonError};
 
 use farfit_core::boundary::Proxy;
-use farfit_core::{Error, ErrorKind, Opening, Result, Settings};
+use farfit_core::{Descriptor, Error, ErrorKind, Opening, Result, Settings};
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
@@ -31,15 +31,12 @@ pub struct Target {
     pub secret_keys: Vec<String>,
 }
 
+fn secret_part(descriptor: &Descriptor, settings: &Settings) -> Settings {
+    let is_secret = |key: &String| descriptor.settings.iter().any(|setting| setting.secret && setting.key == *key);
+    Settings(settings.0.clone().into_iter().filter(|(key, _)| is_secret(key)).collect())
+}
+
 impl Opened {
-    fn is_secret(&self, key: &str) -> bool {
-        self.plugin.descriptor.settings.iter().any(|setting| setting.secret && setting.key == key)
-    }
-
-    pub fn secret_settings(&self) -> Settings {
-        Settings(self.settings.0.clone().into_iter().filter(|(key, _)| self.is_secret(key)).collect())
-    }
-
     pub async fn account(&self) -> Result<&farfit_core::Account> {
         self.account.get_or_try_init(|| farfit_core::retry(|| self.proxy.account())).await
     }
@@ -48,12 +45,13 @@ impl Opened {
     pub fn target(&self) -> Target {
         let account = self.account.get().cloned().unwrap_or_default();
         let settings = self.settings.0.clone().into_iter().chain(account.settings.0);
+        let secrets = secret_part(&self.plugin.descriptor, &self.settings).0;
         Target {
             provider: self.plugin.name().into(),
             plugin: self.plugin.path.clone(),
             account: account.id,
-            settings: Settings(settings.filter(|(key, _)| !self.is_secret(key)).collect()),
-            secret_keys: self.secret_settings().0.into_keys().collect(),
+            settings: Settings(settings.filter(|(key, _)| !secrets.contains_key(key)).collect()),
+            secret_keys: secrets.into_keys().collect(),
         }
     }
 }
@@ -100,30 +98,32 @@ impl Host {
         self.plugins.open(plugin, settings).await
     }
 
-    /// Opens a provider as it was recorded. Credentials that were given as settings come from the user's present
-    /// ones or, for an active job, from its own file.
+    /// Opens a provider as it was recorded. Credentials that were given as settings are the user's present ones if
+    /// those fit, and otherwise the ones that the active `job` has kept.
     pub(crate) async fn reopen(&self, target: &Target, job: Option<&str>) -> Result<Arc<Opened>> {
         let plugin = self.plugins.recorded(target).await?;
-        let mut secrets = Vec::new();
-        if !target.secret_keys.is_empty() {
-            let present = provider_settings(&plugin.descriptor, &[&self.config.file], &[]).unwrap_or_default();
-            let saved =
-                job.and_then(|job| serde_json::from_slice(&std::fs::read(self.credentials_file(job)).ok()?).ok());
-            let only_secrets = |mut all: Settings| {
-                all.0.retain(|key, _| plugin.descriptor.settings.iter().any(|s| s.secret && s.key == *key));
-                Some(all).filter(|secrets| !secrets.0.is_empty())
-            };
-            secrets.extend([Some(present), saved].into_iter().flatten().filter_map(only_secrets));
-        }
-        let mut outcome = Err(Error::other("no credentials were tried"));
-        for Settings(secrets) in if secrets.is_empty() { vec![Settings::default()] } else { secrets } {
+        let open = |Settings(secrets)| {
             let settings = Settings(target.settings.0.clone().into_iter().chain(secrets).collect());
-            outcome = self.open_account(plugin.clone(), settings, &target.account).await;
-            if outcome.is_ok() {
-                break;
-            }
+            self.open_account(plugin.clone(), settings, &target.account)
+        };
+        if target.secret_keys.is_empty() {
+            return open(Settings::default()).await;
         }
-        outcome
+        let present = provider_settings(&plugin.descriptor, &[&self.config.file], &[]).unwrap_or_default();
+        let present = secret_part(&plugin.descriptor, &present);
+        let Some((job, kept)) = job.and_then(|job| Some((job, dirs::read_cache(&self.credentials_file(job))?))) else {
+            return open(present).await;
+        };
+        if !present.0.is_empty()
+            && present != kept
+            && let Ok(opened) = open(present).await
+        {
+            // The kept ones may have expired, and the supervisor has no others. Unless the job has just ended.
+            let _lock = self.lock_job(job).await?;
+            self.credentials_file(job).exists().then(|| self.save_credentials(job, &opened)).transpose()?;
+            return Ok(opened);
+        }
+        open(kept).await
     }
 
     /// "Not found" means nothing in another account.
@@ -141,7 +141,7 @@ impl Host {
 
     /// Keeps a job's credentials for the supervisor, which has not got the user's environment.
     pub(crate) fn save_credentials(&self, job: &str, opened: &Opened) -> Result<()> {
-        let secrets = opened.secret_settings();
+        let secrets = secret_part(&opened.plugin.descriptor, &opened.settings);
         if secrets.0.is_empty() {
             return Ok(());
         }

@@ -1,6 +1,5 @@
 //! Turns a project's dependency file into what the entry script installs.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
@@ -10,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Project;
 use super::ignoring::read_shared;
+use super::package::Package;
 use super::requirements::{Requirements, local_target};
 use crate::text;
 
@@ -35,24 +35,6 @@ pub struct Environment {
     pub pythons: Vec<String>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
-struct PyProject {
-    project: Option<Metadata>,
-    build_system: Option<toml::Table>,
-    tool: toml::Table,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
-struct Metadata {
-    name: String,
-    requires_python: String,
-    dynamic: Vec<String>,
-    dependencies: Vec<String>,
-    optional_dependencies: BTreeMap<String, Vec<String>>,
-}
-
 /// The dependency files in a folder, in any letter case, best first.
 pub fn files_in(folder: &Path) -> Vec<PathBuf> {
     let names = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
@@ -63,11 +45,11 @@ pub fn files_in(folder: &Path) -> Vec<PathBuf> {
 }
 
 /// As pip must be given a folder, to tell it from a package's name.
-fn spelt_from(base: &Path, folder: &Path) -> String {
+pub fn spelt_from(base: &Path, folder: &Path) -> String {
     format!("./{}", pathdiff::diff_paths(folder, base).unwrap_or_default().display())
 }
 
-fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     extensions.iter().any(|wanted| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(wanted)))
 }
 
@@ -110,10 +92,8 @@ impl Environment {
             }
             _ => {}
         }
-        if let Some(metadata) = package.as_ref().and_then(|package| package.toml.project.as_ref()) {
-            environment.pythons = pythons(&metadata.requires_python)?;
-            environment.requires_python = metadata.requires_python.clone();
-        }
+        environment.requires_python = package.as_ref().map_or("", Package::requires_python).into();
+        environment.pythons = pythons(&environment.requires_python)?;
         if chosen.is_some() {
             environment.seal(project, pip)?;
         }
@@ -184,102 +164,6 @@ impl Environment {
         inputs.push(serde_json::to_string(self)?);
         self.key = text::digest(inputs);
         Ok(())
-    }
-}
-
-/// A folder with a `pyproject.toml`, a `setup.py`, or both.
-struct Package {
-    folder: PathBuf,
-    toml: PyProject,
-    /// The text of `setup.py` and `setup.cfg`.
-    setup: String,
-}
-
-impl Package {
-    fn read(file: &Path) -> Result<Self> {
-        let folder = file.parent().unwrap_or(file).to_owned();
-        let toml_file = if has_extension(file, &["toml"]) { file.into() } else { folder.join("pyproject.toml") };
-        let source = if toml_file.is_file() { text::read(&toml_file)? } else { String::new() };
-        let toml = toml::from_str(&source).map_err(|error| text::toml_error(&toml_file, &source, &error))?;
-        let setup = text::read(&folder.join("setup.py"))
-            .map(|py| py + &text::read(&folder.join("setup.cfg")).unwrap_or_default());
-        Ok(Self { folder, toml, setup: setup.unwrap_or_default() })
-    }
-
-    /// Many a `pyproject.toml` only configures tools.
-    fn declares_anything(&self) -> bool {
-        self.toml.project.is_some() || self.is_built()
-    }
-
-    fn is_built(&self) -> bool {
-        let dynamic =
-            self.toml.project.iter().flat_map(|project| &project.dynamic).any(|key| key.ends_with("dependencies"));
-        self.toml.build_system.is_some() || !self.setup.is_empty() || dynamic
-    }
-
-    fn extra(&self, name: &str) -> Option<&[String]> {
-        let same = |own: &&String| own.replace('_', "-").eq_ignore_ascii_case(&name.replace('_', "-"));
-        let table = &self.toml.project.as_ref()?.optional_dependencies;
-        table.keys().find(same).map(|key| table[key].as_slice())
-    }
-
-    fn defines(&self, extra: &str) -> bool {
-        let in_poetry = self.toml.tool.get("poetry").and_then(|poetry| poetry.get("extras")?.get(extra)).is_some();
-        let spellings = [format!("'{extra}'"), format!("\"{extra}\""), format!("{extra}="), format!("{extra} =")];
-        self.extra(extra).is_some() || in_poetry || spellings.iter().any(|spelt| self.setup.contains(spelt))
-    }
-
-    fn require(&self, base: &Path, asked: &[String], hardware: &[&str], pip: &mut Requirements) -> Result<()> {
-        let metadata = self.toml.project.as_ref();
-        let is_dynamic =
-            metadata.is_some_and(|metadata| metadata.dynamic.iter().any(|key| key == "optional-dependencies"));
-        Error::all(asked.iter().filter(|extra| !is_dynamic && !self.defines(extra)).map(|extra| {
-            let known = metadata.iter().flat_map(|metadata| metadata.optional_dependencies.keys()).map(String::as_str);
-            Error::bad_input(format!("the project defines no extra `{extra}`")).hint(text::suggest(extra, known))
-        }))?;
-        // pip would take a package of the same name from the index instead.
-        let sources = self.toml.tool.get("uv").and_then(|uv| uv.get("sources")?.as_table()).into_iter().flatten();
-        let elsewhere =
-            |source: &toml::Value| ["path", "git", "url", "workspace"].iter().any(|key| source.get(key).is_some());
-        if let Some((name, _)) = sources.into_iter().find(|(_, source)| elsewhere(source)) {
-            return Err(Error::bad_input(format!(
-                "pyproject.toml takes `{name}` from [tool.uv.sources], which only uv reads"
-            ))
-            .hint("run: uv export --no-hashes > requirements.txt"));
-        }
-
-        let mut extras = asked.to_vec();
-        extras.extend(hardware.iter().find(|extra| self.defines(extra)).map(|&extra| extra.to_owned()));
-        match metadata.filter(|_| !self.is_built()) {
-            Some(metadata) => self.list(metadata, extras, pip),
-            None => {
-                let folder = spelt_from(base, &self.folder);
-                pip.add(&if extras.is_empty() { folder } else { format!("{folder}[{}]", extras.join(",")) });
-            }
-        }
-        Ok(())
-    }
-
-    /// The requirements of a project that is not itself installed. An extra may name others of the same project.
-    fn list(&self, metadata: &Metadata, mut extras: Vec<String>, pip: &mut Requirements) {
-        metadata.dependencies.iter().for_each(|line| pip.add(line));
-        let mut next = 0;
-        while let Some(extra) = extras.get(next).cloned() {
-            for line in self.extra(&extra).unwrap_or_default() {
-                match line.split_once('[').filter(|(name, _)| {
-                    name.trim().replace('_', "-").eq_ignore_ascii_case(&metadata.name.replace('_', "-"))
-                }) {
-                    Some((_, own)) => {
-                        let named =
-                            own.split(']').next().unwrap_or_default().split(',').map(|name| name.trim().to_owned());
-                        let new: Vec<_> = named.filter(|name| !extras.contains(name)).collect();
-                        extras.extend(new);
-                    }
-                    None => pip.add(line),
-                }
-            }
-            next += 1;
-        }
     }
 }
 

@@ -5,6 +5,7 @@ mod framework;
 pub mod generated;
 mod ignoring;
 mod notebook;
+mod package;
 mod requirements;
 mod scan;
 mod tree;

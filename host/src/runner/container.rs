@@ -32,12 +32,12 @@ impl Container<'_> {
         secrets: impl Iterator<Item = &'s String>,
     ) -> Command {
         let mut command = Command::new(self.engine.to_string());
-        // The machine's network and shared memory, as a cloud's container has them.
+        // Data loaders need more shared memory than the default. It is taken only as it is used.
         command.args([
             "run",
             "--rm",
             "--network=host",
-            "--ipc=host",
+            "--shm-size=1024g",
             "--security-opt=label=disable",
             "--name",
             self.name,

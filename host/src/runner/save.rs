@@ -2,12 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
-use std::os::unix::fs::MetadataExt;
+use std::fs;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::time::Duration;
 
 use farfit_core::Result;
 use tokio::time::sleep;
+use walkdir::WalkDir;
 
 use super::log::Log;
 use super::workspace::{Workspace, Written};
@@ -140,9 +142,9 @@ fn is_settled(file: &Written) -> bool {
 
 /// Stores a file on the same disk without taking room. One that has another name may yet be changed through that.
 fn link(file: &Written, target: &Path) -> bool {
-    let _ = std::fs::remove_file(target);
-    let has_folder = target.parent().is_some_and(|folder| std::fs::create_dir_all(folder).is_ok());
-    has_folder && !file.is_link && file.metadata.nlink() == 1 && std::fs::hard_link(&file.file, target).is_ok()
+    let _ = fs::remove_file(target);
+    let has_folder = target.parent().is_some_and(|folder| fs::create_dir_all(folder).is_ok());
+    has_folder && !file.is_link && file.metadata.nlink() == 1 && fs::hard_link(&file.file, target).is_ok()
 }
 
 /// A path to the file that is UTF-8, as a location must be.
@@ -166,6 +168,13 @@ pub async fn salvage(host: &Host, folder: &JobFolder, attempt: &Attempt) -> Resu
     if let Some(workspace) = (!is_stored).then(|| Workspace::load(work)).flatten() {
         Saver::new(host, &node, &workspace).last(&|_| {}).await?;
     }
-    std::fs::remove_dir_all(work).unwrap_or_else(|error| log::warn!("cannot remove {}: {error}", work.display()));
+    let removed = fs::remove_dir_all(work).or_else(|_| {
+        // A folder that the script made read-only cannot be emptied.
+        for folder in WalkDir::new(work).into_iter().flatten().filter(|entry| entry.file_type().is_dir()) {
+            fs::set_permissions(folder.path(), PermissionsExt::from_mode(0o700))?;
+        }
+        fs::remove_dir_all(work)
+    });
+    removed.unwrap_or_else(|error| log::warn!("cannot remove {}: {error}", work.display()));
     Ok(())
 }

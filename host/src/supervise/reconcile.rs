@@ -34,7 +34,9 @@ impl Host {
 
     /// One pass over jobs that share an account. Returns the pause until the next is due.
     pub(crate) async fn reconcile(&self, records: &[Record]) -> Duration {
-        let Some(newest) = records.last() else { return Duration::ZERO };
+        let credentials_given =
+            |record: &&Record| self.credentials_file(&record.id).metadata().and_then(|file| file.modified()).ok();
+        let Some(newest) = records.iter().max_by_key(credentials_given) else { return Duration::ZERO };
         let provider = self.reopen(&newest.target, Some(&newest.id)).await;
         let mut pause = provider
             .as_ref()

@@ -94,7 +94,7 @@ impl Host {
         let provider =
             if record.is_active() { Some(self.reopen(&record.target, Some(&record.id)).await?) } else { None };
         let here = provider.filter(|provider| provider.plugin.descriptor.same_machine);
-        let (mut told, mut supervised, mut log_due) = (None, began, began);
+        let (mut told, mut warned, mut supervised, mut log_due) = (None, None, began, began);
         loop {
             let given_up = |ended: Timestamp| Timestamp::now().duration_since(ended).as_secs() > TEARDOWN_PATIENCE_SECS;
             let done =
@@ -104,8 +104,11 @@ impl Host {
                 Some(reader) if done => reader.read_all(&record, listener).await?,
                 Some(reader) if Instant::now() >= log_due => {
                     // A store that cannot be reached for a while is no reason to stop watching a job.
-                    let read = reader.read(&record, listener).await;
-                    more = read.inspect_err(|error| listener(Event::Warning(error.to_string()))).unwrap_or(false);
+                    match reader.read(&record, listener).await {
+                        Ok(read) => more = read,
+                        Err(error) if warned.as_ref() == Some(&error) => {}
+                        Err(error) => listener(Event::Warning(warned.insert(error).to_string())),
+                    }
                     log_due = Instant::now() + if more || here.is_some() { Duration::ZERO } else { LOG_POLL };
                 }
                 _ => {}

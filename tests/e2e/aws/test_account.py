@@ -103,6 +103,23 @@ def test_a_profile_that_assumes_a_role_is_refreshed_while_a_job_runs(farfit, aws
     assert all(call.role for call in aws.calls("DescribeTrainingJob") if call.status == 200)
 
 
+def test_exported_keys_that_expire_are_replaced_by_the_next_commands(farfit, aws, sagemaker):
+    def export():
+        keys = aws.client("sts").assume_role(RoleArn=aws.role_arn, RoleSessionName="me")["Credentials"]
+        farfit.env["AWS_ACCESS_KEY_ID"], farfit.env["AWS_SESSION_TOKEN"] = keys["AccessKeyId"], keys["SessionToken"]
+        farfit.env["AWS_SECRET_ACCESS_KEY"] = keys["SecretAccessKey"]
+
+    sagemaker.settings.hold = True
+    export()
+    job = farfit.start("")
+    aws.identity.expire()
+    wait_until(lambda: "aws sso login" in (farfit.status(job)["message"] or ""), "the supervisor to be locked out")
+    sagemaker.settings.hold = False
+    export()
+    farfit.run("wait", job)
+    assert not any((farfit.home / "state/credentials").iterdir())
+
+
 def test_a_credential_process_and_an_expired_sso_login(farfit, aws, store):
     farfit.tool(
         "keys", f"echo '{json.dumps({'Version': 1, 'AccessKeyId': ACCESS_KEY, 'SecretAccessKey': SECRET_KEY})}'"

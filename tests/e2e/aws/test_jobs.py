@@ -173,7 +173,8 @@ def test_a_spot_job_goes_on_without_sagemakers_own_sync(farfit, aws, sagemaker, 
     assert ended["cost_usd"] == pytest.approx(sagemaker.job().describe()["BillableTimeInSeconds"] * 0.408 / 3600)
     farfit.run("fetch", farfit.out, job)
     assert files_in(farfit.out) == {"model": word.encode(), "notes": word.encode()}
-    assert not [key for key in objects(prefix="out/jobs") if "/checkpoints/" in key and "/outputs/" in key]
+    (archive,) = objects(prefix=f"out/{ended['resource']}/output/").values()
+    assert "model" in map(os.path.basename, members(archive)) and "state" not in map(os.path.basename, members(archive))
 
 
 def test_saves_survive_files_that_vanish_and_a_failing_store_is_said(farfit, aws, sagemaker, objects):
