@@ -30,11 +30,12 @@ const fn gpu(
 }
 
 /// The first that fits a request is chosen, so cheaper and current ones come first.
-const TYPES: [InstanceType; 31] = [
+const TYPES: [InstanceType; 34] = [
     cpu("ml.c5.2xlarge", 0.408),
     cpu("ml.c5.xlarge", 0.204),
     cpu("ml.c5.9xlarge", 1.836),
     cpu("ml.m5.large", 0.115),
+    cpu("ml.m5.xlarge", 0.23),
     cpu("ml.m5.2xlarge", 0.461),
     gpu("ml.g4dn.xlarge", (1, "T4", 16), Some(125), Some(0.736)),
     gpu("ml.g4dn.2xlarge", (1, "T4", 16), Some(225), Some(0.94)),
@@ -42,11 +43,13 @@ const TYPES: [InstanceType; 31] = [
     gpu("ml.g4dn.8xlarge", (1, "T4", 16), Some(900), Some(2.72)),
     gpu("ml.g4dn.16xlarge", (1, "T4", 16), Some(900), Some(5.44)),
     gpu("ml.g4dn.12xlarge", (4, "T4", 16), Some(900), Some(4.89)),
-    gpu("ml.g6.xlarge", (1, "L4", 24), Some(250), None),
+    gpu("ml.g6.xlarge", (1, "L4", 24), Some(250), Some(1.127)),
+    gpu("ml.g6.2xlarge", (1, "L4", 24), Some(450), Some(1.222)),
     gpu("ml.g6.12xlarge", (4, "L4", 24), Some(3760), None),
     gpu("ml.g6.48xlarge", (8, "L4", 24), Some(7520), None),
     gpu("ml.g5.xlarge", (1, "A10G", 24), Some(250), None),
     gpu("ml.g5.2xlarge", (1, "A10G", 24), Some(450), Some(1.515)),
+    gpu("ml.g5.4xlarge", (1, "A10G", 24), Some(600), Some(2.03)),
     gpu("ml.g5.16xlarge", (1, "A10G", 24), Some(1900), Some(5.12)),
     gpu("ml.g5.12xlarge", (4, "A10G", 24), Some(3800), None),
     gpu("ml.g5.48xlarge", (8, "A10G", 24), Some(7600), None),

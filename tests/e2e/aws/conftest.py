@@ -1,4 +1,5 @@
 import os
+import platform
 
 import pytest
 
@@ -10,6 +11,8 @@ PLUGIN = "libfarfit_plugin_aws_sagemaker.so"
 @pytest.fixture
 def farfit(aws, farfit, built):
     """With the plugin installed, signed in to the simulated account. It closes before the simulator does."""
+    if tuple(map(int, platform.libc_ver()[1].split("."))) > (2, 36):
+        pytest.skip("a build made here needs a newer glibc than the containers have")
     os.link(built(PLUGIN), farfit.home / "plugins" / PLUGIN)
     farfit.env |= aws.env
     yield farfit

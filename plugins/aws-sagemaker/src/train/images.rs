@@ -6,9 +6,6 @@ use crate::api::Api;
 use crate::errors::if_there;
 use crate::settings::Settings;
 
-/// The images are built on Ubuntu 22.04 or later.
-pub const GLIBC: &str = "2.35";
-
 /// The account that publishes them, in each region where it is not the usual one.
 const ACCOUNTS: [(&str, &str); 21] = [
     ("af-south-1", "626614931356"),
@@ -38,13 +35,16 @@ const USUAL_ACCOUNT: &str = "763104351884";
 pub struct Prebuilt {
     pub uri: String,
     pub framework: &'static str,
+    pub glibc: &'static str,
 }
 
 /// PyTorch's image serves any project that does not use TensorFlow.
 pub fn prebuilt(settings: &Settings, framework: Option<&str>, gpu: bool) -> Prebuilt {
-    let (framework, repository, version) = match framework {
-        Some("tensorflow") => ("tensorflow", "tensorflow-training", "2.21.0"),
-        _ => ("torch", "pytorch-training", "2.9.0"),
+    let (framework, repository, version, glibc) = match framework {
+        // On Amazon Linux 2023.
+        Some("tensorflow") => ("tensorflow", "tensorflow-training", "2.21.0", "2.34"),
+        // On Ubuntu 22.04. The next version is built for CUDA 13, which leaves out the V100.
+        _ => ("torch", "pytorch-training", "2.8.0", "2.35"),
     };
     let (region, processor) = (settings.region(), if gpu { "gpu" } else { "cpu" });
     let account =
@@ -52,6 +52,7 @@ pub fn prebuilt(settings: &Settings, framework: Option<&str>, gpu: bool) -> Preb
     Prebuilt {
         uri: format!("{account}.dkr.ecr.{region}.{}/{repository}:{version}-{processor}-py312", settings.domain()),
         framework,
+        glibc,
     }
 }
 

@@ -91,7 +91,7 @@ pub fn plan(settings: &Settings, request: &JobRequest) -> Result<Plan> {
         let prebuilt = images::prebuilt(settings, request.framework.as_deref(), gpus.is_some());
         plan.notes.push(format!("image: {}", prebuilt.uri));
         (plan.image, plan.preinstalled, plan.glibc) =
-            (Some(prebuilt.uri), vec![prebuilt.framework.into()], Some(images::GLIBC.into()));
+            (Some(prebuilt.uri), vec![prebuilt.framework.into()], Some(prebuilt.glibc.into()));
     }
     plan.notes
         .extend(asked.spot.then(|| "the price is the on-demand one; SageMaker bills a spot job for less time".into()));
