@@ -191,6 +191,17 @@ def test_a_full_disk_damages_nothing(farfit, small_disk):
     assert farfit.fit("print('last')").stdout == "last\n"
 
 
+def test_a_job_can_be_cancelled_on_a_full_disk_and_its_work_fetched_later(farfit, small_disk):
+    job = farfit.start("import time; open('m', 'w').write('work'); print('ready'); time.sleep(600)", until="ready")
+    small_disk(leaving=0)
+    with farfit.popen("cancel", job) as cancelling:
+        wait_until(lambda: not farfit.processes("runner"), "the job to end")
+        small_disk(leaving=4 << 20)
+        assert cancelling.wait(timeout=60) == 0
+    farfit.run("fetch", farfit.out, job)
+    assert files_in(farfit.out) == {"m": b"work"}
+
+
 def test_a_newer_ledger_is_left_alone(farfit):
     farfit.fit("")
     farfit.close()

@@ -70,6 +70,7 @@ pub struct Job {
     pub released: bool,
     pub max_seconds: Option<u64>,
     pub created_at: Timestamp,
+    /// Of the present attempt, as is `ended_at`.
     pub started_at: Option<Timestamp>,
     pub ended_at: Option<Timestamp>,
     /// The folder that holds its log and outputs.

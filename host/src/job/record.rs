@@ -176,7 +176,7 @@ impl Record {
             released: !self.is_active(),
             max_seconds: self.request.max_seconds,
             created_at: self.created,
-            started_at: self.attempts.iter().find_map(|attempt| attempt.started),
+            started_at: attempt.started,
             ended_at: attempt.ended,
             url: self.store.join(format_args!("jobs/{}", self.id)).to_string(),
         }
