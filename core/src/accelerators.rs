@@ -37,6 +37,15 @@ pub async fn detect_gpus() -> Option<Detected> {
     })
 }
 
+/// For a GPU that is older than Turing: the first PyTorch on PyPI that has no code for it.
+pub fn first_pytorch_without(model: &str) -> Option<&'static str> {
+    match model {
+        "P4" | "P40" | "P100" => Some("2.8"),
+        "V100" => Some("2.11"),
+        _ => None,
+    }
+}
+
 /// The device files of TPUs: `/dev/accelN` up to v4, and `/dev/vfio/N` since.
 pub fn tpu_device_files() -> Vec<PathBuf> {
     let numbered = |(folder, prefix): (&str, &'static str)| {

@@ -1,7 +1,20 @@
-//! The paths of a job's folder, for a provider whose store is made of its runs. Others need not know them.
+//! The paths of a job's folder, for a store that is made of its runs or keeps old versions. Others need not know them.
+
+use crate::Location;
 
 /// An object cannot be appended to, so a log in a bucket is a row of objects of this size. The last one is rewritten.
 pub const LOG_SEGMENT: u64 = 256 << 10;
+
+/// In a job's folder: the values of `--secret`.
+pub const SECRETS: &str = "secrets.json";
+/// In a job's folder: the addresses of `--notify`, which may hold tokens.
+pub const RECIPIENTS: &str = "notify.json";
+
+/// Whether a job keeps secrets there, of which a store must keep no copy.
+pub fn is_place_of_secrets(object: &Location) -> bool {
+    let mut parts = object.as_str().rsplit('/');
+    matches!(parts.next(), Some(SECRETS | RECIPIENTS)) && parts.nth(1) == Some("jobs")
+}
 
 pub fn run_name(job: &str, attempt: u32) -> String {
     format!("farfit-{job}-{attempt}")

@@ -3,8 +3,17 @@
 use std::fs::File;
 use std::ops::{Deref, DerefMut};
 
+use farfit_core::Result;
+
 /// Closing a file would not end its lock while a forked child of the embedding program has it open too.
 pub struct LockFile(pub File);
+
+impl LockFile {
+    /// Waits for the lock, and holds up no other task.
+    pub async fn acquired(self) -> Result<Self> {
+        Ok(tokio::task::spawn_blocking(move || self.lock().map(|()| self)).await??)
+    }
+}
 
 impl Deref for LockFile {
     type Target = File;

@@ -35,8 +35,7 @@ impl Accelerator {
 }
 
 async fn public_key(folder: &Path) -> Result<String> {
-    let lock = dirs::lock_file(&folder.join("lock"))?;
-    let _lock = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await??;
+    let _lock = dirs::lock_file(&folder.join("lock"))?.acquired().await?;
     if !folder.join("key").exists() {
         let mut generate = Command::new("ssh-keygen");
         generate.args(["-q", "-t", "ed25519", "-N", "", "-C", "farfit", "-f"]).arg(folder.join("key"));

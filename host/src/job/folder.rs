@@ -1,7 +1,7 @@
 //! Where everything of a job lies in its store.
 
 use bytes::Bytes;
-use farfit_core::layout::{JobPath, LOG_SEGMENT};
+use farfit_core::layout::{JobPath, LOG_SEGMENT, RECIPIENTS, SECRETS};
 use farfit_core::{Error, Plan, Result};
 use futures::future::try_join_all;
 
@@ -65,19 +65,19 @@ impl JobFolder {
     }
 
     pub fn secrets(&self) -> Place {
-        self.place.join("secrets.json")
+        self.place.join(SECRETS)
     }
 
     pub async fn remove_secrets(&self) -> Result<()> {
-        self.place.remove(["secrets.json"]).await
+        self.place.remove([SECRETS]).await
     }
 
     pub fn recipients(&self) -> Place {
-        self.place.join("notify.json")
+        self.place.join(RECIPIENTS)
     }
 
     pub async fn remove_recipients(&self) -> Result<()> {
-        self.place.remove(["notify.json"]).await
+        self.place.remove([RECIPIENTS]).await
     }
 
     /// Exists once that recipient has been told of the attempt's end.

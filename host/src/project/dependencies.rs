@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use farfit_core::accelerators::first_pytorch_without;
 use farfit_core::{Error, Result};
 use pep440_rs::{Version, VersionSpecifiers};
 use serde::{Deserialize, Serialize};
@@ -115,14 +116,13 @@ impl Environment {
         companions: &[&str],
     ) -> Result<Self> {
         let (mut environment, mut pip) = (Self::default(), Requirements::default());
+        let old_torch = gpu.and_then(first_pytorch_without).map(|version| format!("torch<{version}"));
         pip.add(match (framework, accelerator) {
             ("jax", "gpu") => "jax[cuda12]",
             ("jax", "tpu") => "jax[tpu]",
             ("tensorflow", "gpu") => "tensorflow[and-cuda]",
-            // Later builds on PyPI have no code for these GPUs.
-            ("torch", _) if gpu == Some("V100") => "torch<2.11",
-            ("torch", _) if matches!(gpu, Some("P4" | "P40" | "P100")) => "torch<2.8",
             ("torch", "tpu") => "torch_xla[tpu]",
+            ("torch", _) => old_torch.as_deref().unwrap_or(framework),
             _ => framework,
         });
         companions.iter().for_each(|name| pip.add(name));

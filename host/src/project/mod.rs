@@ -44,6 +44,8 @@ pub struct Project {
     pub start: PathBuf,
     /// The root is the home folder or above, so nothing but the artifact is sent.
     pub artifact_only: bool,
+    /// A file marks the root, which is otherwise just the artifact's folder.
+    pub is_marked: bool,
 }
 
 impl Project {
@@ -56,12 +58,12 @@ impl Project {
         let folders = &folders[..in_repository.map_or(folders.len(), |last| last + 1)];
         let root = (folders.iter().find(|folder| folder.join(SETTINGS_FILE).is_file()))
             .or_else(|| folders.iter().find(|folder| !dependencies::files_in(folder).is_empty()));
-        Self { root: root.copied().unwrap_or(&start).into(), artifact_only: folders.is_empty(), start }
-    }
-
-    /// Whether a file marks the root, which is otherwise just the artifact's folder.
-    pub fn is_marked(&self) -> bool {
-        self.root.join(SETTINGS_FILE).is_file() || !dependencies::files_in(&self.root).is_empty()
+        Self {
+            root: root.copied().unwrap_or(&start).into(),
+            artifact_only: folders.is_empty(),
+            is_marked: root.is_some(),
+            start,
+        }
     }
 
     /// `path` from the root, if it is inside.

@@ -45,7 +45,7 @@ pub fn scan(
         listener(Event::Note(
             "left out: all else in that folder; give the project a folder of its own to send more".into(),
         ));
-    } else if !project.is_marked() && project.root != cwd && project.root.starts_with(cwd) {
+    } else if !project.is_marked && project.root != cwd && project.root.starts_with(cwd) {
         let note = format!("left out: all above that folder; a {SETTINGS_FILE} in {} would send it too", cwd.display());
         listener(Event::Note(note));
     }

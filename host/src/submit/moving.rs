@@ -71,7 +71,12 @@ impl Host {
         let root = scratch.path().canonicalize()?.join("project");
         packs::unpack(self, &old_store, &spec.code, &root).await?;
         let start = spec.program.file().and_then(|file| Some(root.join(file).parent()?.to_owned()));
-        let project = Project { start: start.unwrap_or(root.join(&spec.working_dir)), root, artifact_only: false };
+        let project = Project {
+            start: start.unwrap_or(root.join(&spec.working_dir)),
+            root,
+            artifact_only: false,
+            is_marked: true,
+        };
         let (tree, build) = (Tree::own_files(&project.root)?, Build::wanted(&resume.options, &project)?);
 
         let mut problems = Problems::default();

@@ -30,8 +30,7 @@ impl Relay {
 
     /// Fetches it unless the cache has this very version, and sends what the store lacks.
     pub async fn stage(&self, host: &Host, store: &Place, listener: Listener<'_>) -> Result<Staged> {
-        let lock = dirs::lock_file(&self.folder.join("lock"))?;
-        let _lock = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await??;
+        let _lock = dirs::lock_file(&self.folder.join("lock"))?.acquired().await?;
         let (files, note) = (self.folder.join("files"), self.folder.join("version"));
         let versions = self.copies.iter().map(|copy| Some([copy.from.location.as_str(), copy.version.as_ref()?]));
         let version = versions.collect::<Option<Vec<_>>>().map(|versions| text::digest(versions.concat()));

@@ -40,8 +40,7 @@ impl Host {
 
     /// Only the holder of this lock changes a job's record or acts on its run.
     pub(crate) async fn lock_job(&self, id: &str) -> Result<LockFile> {
-        let lock = self.job_lock_file(id)?;
-        Ok(tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await??)
+        self.job_lock_file(id)?.acquired().await
     }
 
     pub(crate) async fn job_folder(&self, record: &Record) -> Result<JobFolder> {

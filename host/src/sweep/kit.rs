@@ -68,8 +68,7 @@ impl<'a> Kit<'a> {
 
     /// Keeps it from being emptied between its refill and the jobs' being recorded as active again.
     pub async fn hold(&self) -> Result<LockFile> {
-        let lock = self.lock_file()?;
-        Ok(tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await??)
+        self.lock_file()?.acquired().await
     }
 
     /// The template stays, for `resume`.

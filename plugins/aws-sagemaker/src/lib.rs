@@ -77,6 +77,7 @@ impl Provider for Aws {
     }
 
     async fn open(opening: Opening) -> Result<Self> {
+        farfit_http::warm_up();
         let settings = Arc::new(Settings::load(&opening.settings).await?);
         let prices = Arc::new(Cache::new(&opening.state_dir, prices::SOURCE));
         Ok(Self::with(settings.clone(), Arc::new(Identities::new(settings)), prices))

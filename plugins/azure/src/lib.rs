@@ -77,6 +77,7 @@ impl Provider for Plugin {
     }
 
     async fn open(opening: Opening) -> Result<Self> {
+        farfit_http::warm_up();
         let settings = Arc::new(Settings::load(&opening).await?);
         let credentials = Arc::new(Credentials::new(settings.clone(), opening.on_machine));
         let arm = Arm::new(&settings.endpoint, credentials.clone())?;

@@ -1,5 +1,6 @@
 //! Google's GPUs, and the machine types that hold them. Any other machine type passes through.
 
+use farfit_core::accelerators::first_pytorch_without;
 use farfit_core::{Chips, Error, Hardware, JobRequest, Result};
 use farfit_google::{check_word, tpus};
 
@@ -9,8 +10,7 @@ const PRICED_REGION: &str = "us-central1";
 const DEFAULT_MODEL: &str = "L4";
 const CPU_MACHINE: &str = "n2-standard-4";
 const N1_CORE_USD: f64 = 0.0475;
-/// The GPUs older than Turing, each with the first PyTorch on PyPI that has no code for it.
-const OLD_MODELS: [(&str, &str); 2] = [("P4", "2.8"), ("V100", "2.11")];
+
 const RETIRED_MODELS: [&str; 2] = ["K80", "P100"];
 
 pub struct Gpu {
@@ -198,7 +198,7 @@ impl Machine {
     }
 
     fn as_old(&self) -> Option<(&'static str, &'static str)> {
-        OLD_MODELS.into_iter().find(|old| self.gpu.is_some_and(|gpu| gpu.model == old.0))
+        self.gpu.and_then(|gpu| Some((gpu.model, first_pytorch_without(gpu.model)?)))
     }
 
     pub fn is_before_turing(&self) -> bool {

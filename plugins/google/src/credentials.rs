@@ -71,6 +71,7 @@ impl Credentials {
         if let Some(token) = &settings.access_token {
             return Ok((token.trim().into(), Duration::MAX));
         }
+
         if let Some(file) = &settings.credentials_file {
             return self.of_file(&KeyFile::read(file)?.0).await;
         }

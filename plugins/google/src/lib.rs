@@ -50,6 +50,7 @@ pub struct Google {
 
 impl Google {
     pub async fn open(opening: &Opening, range: impl Range + 'static) -> Result<Arc<Self>> {
+        farfit_http::warm_up();
         let settings = Arc::new(Settings::load(opening).await?);
         let api = Arc::new(Api::new(settings.clone()));
         let (objects, state_dir) = (Objects(Gcs::new(api.clone())), opening.state_dir.clone());

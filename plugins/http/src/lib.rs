@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use farfit_core::{Bytes, Error, ErrorKind, Result};
 use reqwest::Client;
+use reqwest::redirect::Policy;
 
 pub use crate::json::{items, last_part, text};
 pub use crate::token::TokenCache;
@@ -16,8 +17,10 @@ pub use crate::token::TokenCache;
 /// For a call with a small request and a small reply.
 pub const TIMEOUT: Duration = Duration::from_secs(30);
 
-fn build(builder: reqwest::ClientBuilder) -> Result<Client> {
-    let built = builder.connect_timeout(Duration::from_secs(10)).redirect(reqwest::redirect::Policy::none()).build();
+const MOST_REDIRECTS: usize = 5;
+
+fn build(builder: reqwest::ClientBuilder, redirects: Policy) -> Result<Client> {
+    let built = builder.connect_timeout(Duration::from_secs(10)).redirect(redirects).build();
     built.map_err(|error| {
         Error::other(format!("cannot set up HTTPS: {}", causes(&error))).hint("install CA certificates")
     })
@@ -25,13 +28,28 @@ fn build(builder: reqwest::ClientBuilder) -> Result<Client> {
 
 /// It follows no redirect, so credentials go only where they are sent.
 pub fn client() -> Result<Client> {
-    static CLIENT: LazyLock<Result<Client>> = LazyLock::new(|| build(Client::builder()));
+    static CLIENT: LazyLock<Result<Client>> = LazyLock::new(|| build(Client::builder(), Policy::none()));
     CLIENT.clone()
+}
+
+/// For a plugin that is being opened: loads the certificates while the host is still busy with other things.
+pub fn warm_up() {
+    tokio::task::spawn_blocking(client);
+}
+
+/// Never for a request with credentials. It sends no `Referer`, which would give a signed address to the next host.
+/// After too many redirects, the last is the reply.
+pub fn following_client() -> Result<Client> {
+    static FOLLOWING: LazyLock<Result<Client>> = LazyLock::new(|| {
+        let few = Policy::custom(|hop| if hop.previous().len() > MOST_REDIRECTS { hop.stop() } else { hop.follow() });
+        build(Client::builder().referer(false), few)
+    });
+    FOLLOWING.clone()
 }
 
 /// A machine's own credential services must not be reached through a proxy.
 fn client_for(host: &str) -> Result<Client> {
-    static DIRECT: LazyLock<Result<Client>> = LazyLock::new(|| build(Client::builder().no_proxy()));
+    static DIRECT: LazyLock<Result<Client>> = LazyLock::new(|| build(Client::builder().no_proxy(), Policy::none()));
     if host.starts_with("169.254.") || host.ends_with(".internal") { DIRECT.clone() } else { client() }
 }
 

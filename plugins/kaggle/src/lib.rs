@@ -72,6 +72,7 @@ impl Provider for Kaggle {
     }
 
     async fn open(opening: Opening) -> Result<Self> {
+        farfit_http::warm_up();
         let settings = Settings::load(&opening.settings)?;
         let client = Arc::new(Client::new(settings.clone(), opening.state_dir.join("unzipped")));
         Ok(Self {

@@ -8,6 +8,7 @@ mod transport;
 use std::sync::Arc;
 use std::time::Duration;
 
+use farfit_core::layout::is_place_of_secrets;
 use farfit_core::{
     Bytes, Chunk, Error, Listing, Location, Object, Part, Recycled, Result, Storage, Timestamp, Upload, WriteOptions,
     Written, async_trait,
@@ -217,12 +218,6 @@ fn if_there<T>(outcome: object_store::Result<T>) -> object_store::Result<Option<
 fn describe(path: &str, meta: ObjectMeta) -> Object {
     let modified = Timestamp::from_millisecond(meta.last_modified.timestamp_millis()).ok();
     Object { path: path.into(), size: meta.size, modified, version: meta.e_tag }
-}
-
-/// Where a job's folder has the values of `--secret` and the addresses of `--notify`.
-fn is_place_of_secrets(object: &Location) -> bool {
-    let mut parts = object.as_str().rsplit('/');
-    matches!(parts.next(), Some("secrets.json" | "notify.json")) && parts.nth(1) == Some("jobs")
 }
 
 fn attributes(options: &WriteOptions) -> Attributes {

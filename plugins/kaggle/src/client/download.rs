@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use farfit_core::{Bytes, Context, Error, ErrorKind, Result, retry};
+use farfit_http::following_client;
 use reqwest::header::{CONTENT_RANGE, RANGE};
-use reqwest::redirect::Policy;
 use reqwest::{Response, StatusCode};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Mutex;
@@ -19,7 +19,6 @@ use super::{Client, broken, header, send};
 use crate::address::Ref;
 
 const WHAT: &str = "a download";
-const MOST_REDIRECTS: usize = 5;
 pub const PART: u64 = 8 << 20;
 pub const PART_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -63,18 +62,6 @@ impl Spool {
         source.spool = (size > PART && self.served < size).then_some(self);
         Ok((bytes.into(), size))
     }
-}
-
-/// Never for a request with credentials. It sends no `Referer`, which would give the signed address to the next host.
-fn following_client() -> Result<reqwest::Client> {
-    static CLIENT: LazyLock<Result<reqwest::Client>> = LazyLock::new(|| {
-        // The last redirect is a reply like any other that fails, so the address is asked for anew.
-        let policy =
-            Policy::custom(|hop| if hop.previous().len() > MOST_REDIRECTS { hop.stop() } else { hop.follow() });
-        let builder = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
-        builder.redirect(policy).referer(false).build().map_err(|error| broken(WHAT, error))
-    });
-    CLIENT.clone()
 }
 
 async fn patiently<T>(step: impl Future<Output = T>) -> Result<T> {
