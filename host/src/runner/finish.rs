@@ -32,8 +32,9 @@ impl Runner {
             let has_files = !files.is_empty();
             saver.last(files, parting).await?;
             if has_files && parting != Parting::Torn {
-                turn.progress
-                    .send_modify(|progress| (progress.saved, progress.problem) = (Some(Timestamp::now()), None));
+                turn.progress.send_modify(|progress| {
+                    (progress.saved, progress.from, progress.problem) = (Some(Timestamp::now()), None, None)
+                });
             }
 
             if parting == Parting::Done {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use farfit_core::{Result, TrainDriver};
+use futures::FutureExt;
 use tokio::signal::unix::Signal;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
@@ -36,15 +37,14 @@ impl Runner {
     /// At a shutdown the script gets SIGTERM when the runner does, and may save and exit with 0 before the runner has
     /// seen either that or the cloud's notice. It has not succeeded.
     pub(super) async fn in_hindsight(&self, seen: Option<Interruption>, stop: &mut Signal) -> Option<Interruption> {
-        if !self.host.plugins.on_machine {
+        if !self.host.plugins.on_machine || seen.is_some_and(|why| why != Interruption::Stop) {
             return seen;
         }
-        let cause = match seen {
-            None => timeout(SAME_SHUTDOWN, stop.recv()).await.ok().map(|_| Interruption::Stop),
-            seen => seen,
-        };
-        let is_preempted = cause == Some(Interruption::Stop)
-            && timeout(CAUSE_PATIENCE, self.provider.proxy.preempting(self.claim.run.clone())).await == Ok(Ok(true));
-        if is_preempted { Some(Interruption::Preemption) } else { cause }
+        let is_stopped = seen.is_some() || timeout(SAME_SHUTDOWN, stop.recv()).await.is_ok();
+        // Even with no signal, which may be late: the notice comes before the shutdown.
+        if timeout(CAUSE_PATIENCE, self.provider.proxy.preempting(self.claim.run.clone())).await == Ok(Ok(true)) {
+            return Some(Interruption::Preemption);
+        }
+        (is_stopped || stop.recv().now_or_never().is_some()).then_some(Interruption::Stop)
     }
 }

@@ -278,9 +278,9 @@ impl Runner {
                     never = sync.run(&mut saver, &log, &turn.progress), if self.host.plugins.on_machine => match never {},
                     never = self.watch_accelerator(&log, &turn.progress) => match never {},
                 };
+                let last = sync.last_moment(told.map(|told| told.elapsed()).unwrap_or_default());
                 ending.interrupted = self.in_hindsight(ending.interrupted, &mut stop).await;
-                let since_told = told.map(|told| told.elapsed()).unwrap_or_default();
-                let parting = |files: &[Written]| sync.parting(&ending, files, since_told);
+                let parting = |files: &[Written]| sync.parting(&ending, files, &last);
                 self.store_outputs(turn, ending.clone(), parting, saver, &log).await
             }
         };

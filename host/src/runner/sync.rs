@@ -38,6 +38,13 @@ pub struct Sync<'a> {
     last_writing: Option<Instant>,
 }
 
+/// Noted at once, since finding out why the script ended takes time in which its files would seem to come to rest.
+pub struct LastMoment {
+    at: Timestamp,
+    since_told: Duration,
+    was_writing: bool,
+}
+
 fn key(file: &Written) -> String {
     format!("{}/{}", file.area, file.path)
 }
@@ -64,16 +71,21 @@ impl<'a> Sync<'a> {
         Self { job, quiet, watcher, began, marks, logs, was_writing: false, last_writing: None }
     }
 
-    /// What is to be made of the files of a script that has just ended, this long after it was sent SIGTERM.
-    pub fn parting(&self, ending: &Ending, files: &[Written], since_told: Duration) -> Parting {
-        let is_log = |file: &&Written| {
-            self.logs.contains(&key(file)) || !self.marks.contains_key(&key(file)) && is_named_as_log(&file.path)
-        };
-        let now = Timestamp::now();
-        let pause = files.iter().filter(|file| !is_log(file)).map(|file| age(file, now)).min().unwrap_or(Duration::MAX);
+    /// For a script that has just ended, this long after it was sent SIGTERM.
+    pub fn last_moment(&self, since_told: Duration) -> LastMoment {
         // The last look may have come after the writer's death.
         let was_writing =
             self.was_writing || self.last_writing.is_some_and(|at| at.elapsed() < self.quiet + since_told);
+        LastMoment { at: Timestamp::now(), since_told, was_writing }
+    }
+
+    /// What is to be made of its files.
+    pub fn parting(&self, ending: &Ending, files: &[Written], last: &LastMoment) -> Parting {
+        let &LastMoment { at: now, since_told, was_writing } = last;
+        let is_log = |file: &&Written| {
+            self.logs.contains(&key(file)) || !self.marks.contains_key(&key(file)) && is_named_as_log(&file.path)
+        };
+        let pause = files.iter().filter(|file| !is_log(file)).map(|file| age(file, now)).min().unwrap_or(Duration::MAX);
         let is_cut = match (&ending.exit, ending.interrupted) {
             (Some(Exit::Code(0)), None) => return Parting::Done,
             (Some(Exit::Code(0)), Some(_)) | (Some(Exit::Code(..=128)), None) => false,
@@ -174,7 +186,7 @@ impl<'a> Sync<'a> {
         let number = saver.snapshot(files, Taking { from, at: now, must_copy: look.is_hurried }).await?;
         if let Some(number) = number {
             progress.send_modify(|known| {
-                *known = Progress { number, saved: Some(now), until: now, problem: None, ..*known }
+                *known = Progress { number, saved: Some(now), from: Some(from), until: now, problem: None, ..*known }
             });
         }
         Ok((look, number.is_some()))

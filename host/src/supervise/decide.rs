@@ -106,15 +106,15 @@ pub fn advance(record: &mut Record, evidence: &Evidence, pace: Pace, now: Timest
     step
 }
 
-/// The newest save that every machine has either made too, or said that it had no part in.
+/// When the machines' newest saves were taken, if there is a moment at which all of them were true.
 fn newest_snapshot(nodes: &[Option<NodeStatus>]) -> Option<Timestamp> {
     let all: Vec<_> = nodes
         .iter()
         .map(|node| node.as_ref().and_then(|node| Some((node.progress.as_ref()?, &node.ending))))
         .collect::<Option<_>>()?;
-    let is_vouched =
-        |at: &Timestamp| all.iter().all(|(own, ending)| own.until >= *at || ending.is_some() && own.problem.is_none());
-    all.iter().filter_map(|(own, _)| own.saved).filter(is_vouched).max()
+    let moment = all.iter().filter_map(|(own, _)| own.from.or(own.saved)).max()?;
+    let is_whole = all.iter().all(|(own, ending)| own.until >= moment || ending.is_some() && own.problem.is_none());
+    all.iter().filter_map(|(own, _)| own.saved).max().filter(|_| is_whole)
 }
 
 /// Once a machine has run for too long without a runner, that counts as its runner's failure.
@@ -203,7 +203,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::job::{Exit, JobSpec, Program};
+    use crate::job::{Exit, JobSpec, Program, Progress};
 
     fn record(nodes: u32, restarts: bool) -> Record {
         let spec = JobSpec::bare("j".into(), Program::Command("true".into()));
@@ -266,6 +266,19 @@ mod tests {
             runs.push((job.run_request().max_seconds.unwrap(), job.goes_on()));
         }
         assert_eq!(runs, [(100, true), (100, true), (50, false), (100, true)]);
+    }
+
+    #[test]
+    fn a_checkpoint_counts_only_once_every_machine_has_the_same_step() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let saved = |from, taken| {
+            let progress =
+                Progress { from: Some(at(from)), saved: Some(at(taken)), until: at(taken), ..Progress::default() };
+            Some(NodeStatus { progress: Some(progress), ..NodeStatus::now() })
+        };
+        assert_eq!(newest_snapshot(&[saved(10, 12), saved(11, 13)]), Some(at(13)));
+        assert_eq!(newest_snapshot(&[saved(10, 12), saved(21, 23)]), None);
+        assert_eq!(newest_snapshot(&[saved(10, 12), None]), None);
     }
 
     fn on_vms(nodes: u32) -> Record {

@@ -74,6 +74,23 @@ def test_a_script_that_is_killed_in_a_save_goes_on_from_the_one_before(farfit, g
     assert "found whole" in farfit.log(job) and "in the middle of a save" in farfit.log(job)
 
 
+def test_a_script_that_ends_well_on_a_notice_before_its_runner_has_heard_of_it_has_not_succeeded(farfit, gcp):
+    script = """
+        import os, time, urllib.request
+        if os.path.exists("saved"):
+            raise SystemExit(print("went on"))
+        url = f"http://{os.environ['GCE_METADATA_HOST']}/computeMetadata/v1/instance/preempted"
+        print("training")
+        request = urllib.request.Request(url, headers={"Metadata-Flavor": "Google"})
+        while urllib.request.urlopen(request).read() != b"TRUE":
+            time.sleep(0.01)
+        open("saved", "w").close()
+    """
+    job = farfit.start(script, *SPOT, until="training")
+    gcp.preempt(only(gcp.vms).name, warning=10)
+    assert farfit.json("wait", job)["attempt"] == 2 and "went on" in farfit.log(job)
+
+
 def test_a_damaged_snapshot_gives_way_to_the_one_before_and_unchanged_files_are_sent_once(farfit, gcp):
     script = """
         import os, signal, sys, time

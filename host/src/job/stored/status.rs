@@ -56,6 +56,9 @@ pub struct Progress {
     /// Of its newest snapshot, and when that was taken. 0 is none.
     pub number: u32,
     pub saved: Option<Timestamp>,
+    /// Since when the files had been as that snapshot has them.
+    #[serde(default)]
+    pub from: Option<Timestamp>,
     /// Nothing but logs had changed since by then.
     pub until: Timestamp,
     /// Why no newer one is stored.
