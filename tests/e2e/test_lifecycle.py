@@ -97,10 +97,29 @@ def test_a_finished_script_leaves_no_process(farfit):
     assert not is_alive(int(pid))
 
 
+def test_a_process_whose_first_thread_has_ended_is_not_taken_for_gone(farfit):
+    script = """
+        import ctypes, os, threading, time
+        if not (child := os.fork()):
+            threading.Thread(target=time.sleep, args=[600]).start()
+            ctypes.CDLL(None).pthread_exit(0)
+        while ") Z" not in open(f"/proc/{child}/stat").read():
+            time.sleep(0.01)
+        print(child)
+    """
+    assert not is_alive(int(farfit.fit(script).stdout))
+
+
 def test_a_script_that_ignores_sigterm_is_killed_after_its_grace(farfit):
     script = "import signal, time; signal.signal(signal.SIGTERM, signal.SIG_IGN); print('ready'); time.sleep(600)"
     job = farfit.json("cancel", farfit.start(script, "--stop-grace", "1s", until="ready"))
     assert (job["state"], job["signal"]) == ("cancelled", "SIGKILL")
+
+
+def test_a_message_of_the_runner_starts_a_line_of_its_own(farfit):
+    job = farfit.start("import time; print('50%', end=''); time.sleep(600)", until="50%")
+    farfit.run("cancel", job)
+    assert farfit.log(job).startswith("50%\nfarfit: told to stop")
 
 
 def test_sigterm_passes_through_shells_and_spares_helpers(farfit):

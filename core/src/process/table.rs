@@ -8,6 +8,7 @@ pub struct Process {
     pub parent: i32,
     pub group: i32,
     pub name: String,
+    /// All of its threads have ended. Until the last has, it holds its files and its GPU's memory.
     pub zombie: bool,
 }
 
@@ -34,7 +35,13 @@ mod system {
     pub fn all() -> Vec<Process> {
         let stats = every().filter_map(|process| process.stat().ok());
         stats
-            .map(|s| Process { id: s.pid, parent: s.ppid, group: s.pgrp, zombie: s.state == 'Z', name: s.comm })
+            .map(|s| Process {
+                id: s.pid,
+                parent: s.ppid,
+                group: s.pgrp,
+                zombie: s.state == 'Z' && s.num_threads <= 1,
+                name: s.comm,
+            })
             .collect()
     }
 

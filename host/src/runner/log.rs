@@ -6,6 +6,8 @@ use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use farfit_core::layout::LOG_SEGMENT;
@@ -26,6 +28,8 @@ const LAST_WORDS: Duration = Duration::from_secs(10);
 
 pub struct Log {
     pipe: PipeWriter,
+    /// As a progress bar leaves it.
+    is_mid_line: Arc<AtomicBool>,
     drained: oneshot::Receiver<io::Result<()>>,
     shipper: Option<(oneshot::Sender<()>, JoinHandle<Result<()>>)>,
 }
@@ -45,8 +49,9 @@ impl Log {
         let redactor = Redactor::new(secrets)?;
         let (reader, pipe) = io::pipe()?;
         let (done, drained) = oneshot::channel();
-        std::thread::spawn(move || done.send(drain(reader, redactor, file, echo)));
-        let mut log = Self { pipe, drained, shipper: None };
+        let mut log = Self { pipe, is_mid_line: Arc::default(), drained, shipper: None };
+        let is_mid_line = log.is_mid_line.clone();
+        std::thread::spawn(move || done.send(drain(reader, redactor, file, echo, &is_mid_line)));
         if stored.is_none() {
             let (close, closed) = oneshot::channel();
             log.shipper = Some((close, tokio::spawn(ship(File::open(path)?, node.clone(), closed))));
@@ -60,7 +65,8 @@ impl Log {
     }
 
     pub fn say(&self, text: impl std::fmt::Display) {
-        let _ = (&self.pipe).write_all(format!("farfit: {text}\n").as_bytes());
+        let end = if self.is_mid_line.swap(false, Ordering::Relaxed) { "\n" } else { "" };
+        let _ = (&self.pipe).write_all(format!("{end}farfit: {text}\n").as_bytes());
     }
 
     /// Returns once all of it is stored.
@@ -76,13 +82,20 @@ impl Log {
 }
 
 /// Reads to the end even when the disk is full, since the script would otherwise block.
-fn drain(mut pipe: PipeReader, mut redactor: Redactor, mut file: File, echo: bool) -> io::Result<()> {
+fn drain(
+    mut pipe: PipeReader,
+    mut redactor: Redactor,
+    mut file: File,
+    echo: bool,
+    is_mid_line: &AtomicBool,
+) -> io::Result<()> {
     let (mut buffer, mut safe, mut outcome) = (vec![0; 64 << 10], Vec::new(), Ok(()));
     loop {
         let count = match pipe.read(&mut buffer) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
             read => read?,
         };
+        is_mid_line.store(!buffer[..count].ends_with(b"\n"), Ordering::Relaxed);
         safe.clear();
         redactor.feed(&buffer[..count], &mut safe);
         outcome = file.write_all(&safe).and(outcome);
