@@ -111,7 +111,7 @@ pub struct Settings {
 
 /// Whether it can be part of a host name.
 pub fn is_region(text: &str) -> bool {
-    text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
 }
 
 impl Settings {
@@ -129,8 +129,9 @@ impl Settings {
         })?;
         if let Some(profile) = profiles.get_profile(settings.profile_name()) {
             settings.has_profile = true;
-            settings.region = settings.region.or(profile.get("region").map(Into::into));
-            settings.endpoint = settings.endpoint.or(profile.get("endpoint_url").map(Into::into));
+            let filled = |key| profile.get(key).filter(|value| !value.is_empty()).map(Into::into);
+            settings.region = settings.region.or(filled("region"));
+            settings.endpoint = settings.endpoint.or(filled("endpoint_url"));
         } else if settings.profile_name() != "default" {
             let known = profiles.profiles().collect::<Vec<_>>().join(", ");
             return Err(Error::bad_input(format!("there is no AWS profile `{}`", settings.profile_name())).hint(
