@@ -125,10 +125,14 @@ impl Host {
         let send = job.send(self, &store, &files, survey, listener);
         if is_early {
             // The spec lists the code, so it is written after that.
-            let upload = async { JobFolder::create(&store, &send.await?).await };
+            let upload = async {
+                let (spec, unsent) = send.await?;
+                unsent.send(self).await?;
+                JobFolder::create(&store, &spec).await
+            };
             launch(&world, &mut record, &job.plan, owner, upload).await?;
         } else {
-            world.spec = Some(send.await?);
+            (world.spec, world.unsent) = send.await.map(|(spec, unsent)| (Some(spec), unsent))?;
             launch(&world, &mut record, &job.plan, owner, async { Ok(()) }).await?;
         }
         submission::announce(&record, &job.provider, &store, &job.plan, listener);

@@ -6,7 +6,7 @@ use farfit_core::{Location, Result};
 use super::RunnerFiles;
 use super::resolve::Resolved;
 use crate::job::JobSpec;
-use crate::storage::packs::Stock;
+use crate::storage::packs::{Stock, Unsent};
 use crate::storage::{Copy, Place};
 use crate::{Event, Host, Listener};
 
@@ -33,7 +33,7 @@ impl Resolved {
         Survey::of(host, &store, code, &RunnerFiles::of(host, &self.provider, &self.plan).ok()?).await.ok()
     }
 
-    /// Returns the spec that lists what was sent.
+    /// Returns the spec that lists it all, and what is left to the caller to send.
     pub async fn send(
         &self,
         host: &Host,
@@ -41,12 +41,12 @@ impl Resolved {
         files: &RunnerFiles,
         survey: Option<Survey>,
         listener: Listener<'_>,
-    ) -> Result<JobSpec> {
+    ) -> Result<(JobSpec, Unsent)> {
         let Survey { code, runner, .. } = match survey.filter(|survey| survey.store == store.location) {
             Some(survey) => survey,
             None => Survey::of(host, store, Stock::remembered(host, &self.tree, &store.location), files).await?,
         };
-        let (code, ()) = futures::try_join!(
+        let ((code, unsent), ()) = futures::try_join!(
             code.top_up(host, &self.tree, store, listener),
             RunnerFiles::send(host, &runner, listener)
         )?;
@@ -55,6 +55,6 @@ impl Resolved {
         if store.location.scheme().is_some() {
             listener(Event::Note(format!("sent {} that {store} did not have", ByteSize(sent))));
         }
-        Ok(spec)
+        Ok((spec, unsent))
     }
 }

@@ -9,6 +9,7 @@ use super::world::{Called, World};
 use crate::job::{Area, History, JobFolder, JobSpec, NodeStatus, Phase, Private, Record};
 use crate::plugins::Opened;
 use crate::storage::Place;
+use crate::storage::packs::Unsent;
 use crate::submit::{RunnerFiles, carry, places, submission};
 use crate::sweep::Kit;
 use crate::{Host, Listener, runner, text};
@@ -24,6 +25,7 @@ pub struct Live<'a> {
     saved: Mutex<Option<Record>>,
     /// To be stored before the next create call. What `private` lacks stays as it is.
     pub spec: Option<JobSpec>,
+    pub unsent: Unsent,
     pub private: Private,
     pub listener: Listener<'a>,
 }
@@ -38,6 +40,7 @@ impl<'a> Live<'a> {
             history: History::of(store, &record.id),
             saved: Mutex::new(Some(record.clone())),
             spec: None,
+            unsent: Unsent::default(),
             private: Private::default(),
             listener: &|_| {},
         }
@@ -169,7 +172,12 @@ impl World for Live<'_> {
                 (None, _) => Ok(()),
             }
         };
-        futures::try_join!(spec, self.keep(record, &self.private), folder.claim_attempt(record, plan))?;
+        futures::try_join!(
+            spec,
+            self.unsent.send(host),
+            self.keep(record, &self.private),
+            folder.claim_attempt(record, plan)
+        )?;
         let submission = submission(host, provider, record, plan, &RunnerFiles::of(host, provider, plan)?);
         carry(provider, store, record, &submission, self.listener).await
     }

@@ -72,7 +72,8 @@ impl Host {
     pub async fn sweep(&self, request: &FitRequest, sweep: &Sweep, listener: Listener<'_>) -> Result<Vec<Job>> {
         sweep.check()?;
         let Ready { job, mut record, store, files, survey } = self.ready_for_all(request, listener).await?;
-        let spec = job.send(self, &store, &files, survey, listener).await?;
+        let (spec, unsent) = job.send(self, &store, &files, survey, listener).await?;
+        unsent.send(self).await?;
         let (id, count) = (spec.id.clone(), sweep.jobs.len());
         Kit::new(self, &id).pack(&spec, &job.private, &job.provider)?;
         let max_cost_usd = record.request.max_cost_usd;

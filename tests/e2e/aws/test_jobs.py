@@ -150,6 +150,17 @@ def test_only_what_the_store_lacks_is_sent(farfit, aws, sagemaker, objects):
     assert len(packs) == 4 and all(map(members, packs.values()))
 
 
+def test_no_job_is_created_for_an_edit_that_could_not_be_stored(farfit, aws, sagemaker):
+    farfit.fit("print(1)")
+    refusal = aws.faults.error(
+        "PutObject", "AccessDenied", status=403, times=None, match=lambda call: "/packs/" in call.params["Key"]
+    )
+    assert "AccessDenied" in farfit.fit("print(2)", status=1).stderr
+    assert len(aws.calls("CreateTrainingJob")) == 1
+    refusal.remove()
+    assert farfit.fit("print(2)").stdout == "2\n"
+
+
 def test_the_log_is_live_and_cancel_lets_the_script_save(farfit, aws, sagemaker, objects):
     secret = {"TOKEN": "t0p"}
     job = farfit.start(SAVES_ON_SIGTERM, "--secret", "TOKEN", "--resume-args=--again", env=secret, until="ready")

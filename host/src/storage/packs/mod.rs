@@ -13,6 +13,7 @@ use farfit_core::{Context, Error, Location, Result};
 use futures::future::try_join_all;
 use index::{Index, Indexed};
 use serde::{Deserialize, Serialize};
+use tempfile::TempPath;
 
 use super::{Copy, Place, Transfer, crc_of_file};
 use crate::project::{Entry, Tree};
@@ -45,9 +46,23 @@ pub struct Staged {
     pub bytes_sent: u64,
 }
 
+/// The pack of a small edit. It can go along with other objects, and so costs no round trip of its own.
+#[derive(Default)]
+#[must_use]
+pub struct Unsent(Vec<(TempPath, Copy)>);
+
+impl Unsent {
+    pub async fn send(&self, host: &Host) -> Result<()> {
+        let transfer = Transfer::new(host, 0, &|_| {});
+        try_join_all(self.0.iter().map(|(_, copy)| transfer.copy(copy))).await.map(drop)
+    }
+}
+
 /// Sends what the store lacks of `tree`.
 pub async fn stage(host: &Host, tree: &Tree, store: &Place, listener: Listener<'_>) -> Result<Staged> {
-    Stock::remembered(host, tree, &store.location).confirmed(store).await?.top_up(host, tree, store, listener).await
+    let stock = Stock::remembered(host, tree, &store.location).confirmed(store).await?;
+    let (staged, unsent) = stock.top_up(host, tree, store, listener).await?;
+    unsent.send(host).await.map(|()| staged)
 }
 
 /// The packs of a tree that were sent to a store before.
@@ -74,8 +89,14 @@ impl Stock {
         Ok(self)
     }
 
-    /// Sends the rest of `tree`.
-    pub async fn top_up(self, host: &Host, tree: &Tree, store: &Place, listener: Listener<'_>) -> Result<Staged> {
+    /// Sends the rest of `tree`, but for a small edit.
+    pub async fn top_up(
+        self,
+        host: &Host,
+        tree: &Tree,
+        store: &Place,
+        listener: Listener<'_>,
+    ) -> Result<(Staged, Unsent)> {
         let is_edit = !self.is_empty();
         let (mut index, missing) = self.index.reuse(tree);
 
@@ -88,23 +109,24 @@ impl Stock {
             let (file, built) =
                 tokio::task::spawn_blocking(move || archive::build(&root, &entries, &scratch)).await??;
             let Indexed { pack, .. } = &built;
+            let copy =
+                Copy { crc64: Some(pack.crc64), ..Copy::new(host.path(&file).await?, pack.place(store), pack.size) };
             // A small edit is hardly there already, and sending it takes no longer than asking.
-            if (!is_edit || pack.size > SMALL_EDIT) && pack.is_in(store).await? {
+            if is_edit && pack.size <= SMALL_EDIT {
+                return Ok((pack.size, built, Some((file, copy))));
+            } else if pack.is_in(store).await? {
                 transfer.advance(pack.size);
-                return Ok((0, built));
+                return Ok((0, built, None));
             }
-            let copy = Copy::new(host.path(&file).await?, pack.place(store), pack.size);
-            transfer.copy(&Copy { crc64: Some(pack.crc64), ..copy }).await?;
-            Ok((pack.size, built))
+            transfer.copy(&copy).await?;
+            Ok((pack.size, built, None))
         };
-        let (sent, built): (Vec<u64>, Vec<_>) =
-            transfer.each(split(missing).into_iter(), PACKS_AT_ONCE, send).await?.into_iter().unzip();
+        let (sent, built, unsent): (Vec<u64>, Vec<_>, Vec<_>) =
+            transfer.each(split(missing).into_iter(), PACKS_AT_ONCE, send).await?.into_iter().collect();
         index.packs.extend(built);
         dirs::write_cache(&self.index_file, &index);
-        Ok(Staged {
-            packs: index.packs.into_iter().map(|indexed| indexed.pack).collect(),
-            bytes_sent: sent.iter().sum(),
-        })
+        let packs = index.packs.into_iter().map(|indexed| indexed.pack).collect();
+        Ok((Staged { packs, bytes_sent: sent.iter().sum() }, Unsent(unsent.into_iter().flatten().collect())))
     }
 }
 
