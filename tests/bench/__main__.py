@@ -5,7 +5,8 @@ from pathlib import Path
 
 # Imported only when they are run: starting a process takes longer from one that has loaded the simulators.
 GROUPS = {
-    "python": "python.run",
+    "python": "python.importing",
+    "features": "features.run",
     "embedded-submit": "interfaces.submit",
     "embedded-transfer": "interfaces.transfer",
     "local": "local.run",

@@ -27,11 +27,11 @@ def run(project: Path) -> None:
             "farfit fit train.py": lambda: shell.run(FARFIT, "fit", "train.py"),
         },
     )
-    commands = [["ls"], ["status", "project/train"], ["--help"], ["ls", "--all"], ["ls", "--all", "--json"]]
+    commands = [["ls"], ["status", "project/train"], ["--help"], ["ls", "--all"], ["cost"]]
     ours = {" ".join(["farfit", *words]): partial(shell.run, FARFIT, *words) for words in commands}
     with _peers(elsewhere) as peers:
         for jobs in (10_000, 100_000):
-            _repeat_jobs(home / "state/ledger.sqlite", jobs)
+            repeat_jobs(home / "state/ledger.sqlite", jobs)
             compare(f"With {jobs} jobs recorded, and none for the peers", 5, {**ours, **peers})
 
 
@@ -45,6 +45,7 @@ def _peers(folder: Path) -> Iterator[Contenders]:
     try:
         yield {
             "sky status": partial(shell.run, sky, "status"),
+            "sky cost-report": partial(shell.run, sky, "cost-report"),
             "sky --help": partial(shell.run, sky, "--help"),
             "dstack --help": partial(shell.run, dstack, "--help"),
         }
@@ -52,7 +53,7 @@ def _peers(folder: Path) -> Iterator[Contenders]:
         shell.run(sky, "api", "stop")
 
 
-def _repeat_jobs(path: Path, total: int) -> None:
+def repeat_jobs(path: Path, total: int) -> None:
     """Copies the record of a job that really ran."""
     with closing(sqlite3.connect(path)) as ledger, ledger:
         (have,) = ledger.execute("SELECT count(*) FROM jobs").fetchone()

@@ -1,6 +1,5 @@
-"""The Python module: its import, and each call beside the same call from Rust."""
+"""The Python module: its import, and the means to time its calls beside those of Rust."""
 
-import importlib
 import os
 import shutil
 import statistics
@@ -9,36 +8,20 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import chdir, contextmanager
-from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
-from bench.measure import FARFIT, Sample, compare, wait_for_supervisor
+from bench.measure import FARFIT, Sample
 
 ROUNDS = 51
 TWIN = FARFIT.with_name("bench-twin")
 TIMED_IMPORT = "import time; began = time.perf_counter(); import farfit; print(time.perf_counter() - began)"
 
 
-def run(project: Path) -> None:
-    (data := project.with_name("data")).mkdir()
-    (project / "train.sh").write_text("seq 1000; echo weights > model\n")
-    for number in range(100):
-        (data / str(number)).write_bytes(os.urandom(1 << 16))
-
+def importing(project: Path) -> None:
     with installed(project, {}) as site:
-        imports = [
-            float(subprocess.check_output([sys.executable, "-c", TIMED_IMPORT], cwd=site)) for _ in range(ROUNDS)
-        ]
-        print(f"import farfit (median of {ROUNDS}) {statistics.median(imports) * 1000:9.2f} ms")
-        with running(TWIN) as rust:
-            for name, call in _calls().items():
-                compare(
-                    f"`{name}` in a running process",
-                    ROUNDS,
-                    {"Rust": partial(rust, name), "Python": partial(timed, call)},
-                )
-                wait_for_supervisor()
+        times = [float(subprocess.check_output([sys.executable, "-c", TIMED_IMPORT], cwd=site)) for _ in range(ROUNDS)]
+    print(f"import farfit (median of {ROUNDS}) {statistics.median(times) * 1000:9.2f} ms")
 
 
 @contextmanager
@@ -50,22 +33,6 @@ def installed(project: Path, variables: Mapping[str, str]) -> Iterator[Path]:
     env = {"FARFIT_HOME": str(project.with_name("home")), "PATH": f"{FARFIT.parent}:{os.environ['PATH']}", **variables}
     with patch.dict(os.environ, env), patch.object(sys, "path", [str(site), *sys.path]), chdir(project):
         yield site
-
-
-def _calls() -> dict[str, Callable[[], object]]:
-    farfit = importlib.import_module("farfit")
-    job = farfit.fit("train.sh", name="first").wait(check=True)
-    return {
-        "fit and wait": lambda: farfit.fit("train.sh").wait(),
-        "dry_run": lambda: farfit.dry_run("train.sh"),
-        "jobs": farfit.jobs,
-        "state": lambda: job.state,
-        "logs": job.logs,
-        "fetch": lambda: job.fetch("../out"),
-        "env": lambda: farfit.env("local"),
-        "storage.ls": lambda: farfit.storage.ls("../data"),
-        "storage.copy": lambda: farfit.storage.copy("../data", "../copy"),
-    }
 
 
 @contextmanager

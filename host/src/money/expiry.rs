@@ -127,9 +127,8 @@ impl Expired {
     /// Removes what this and an `earlier` finding have in common.
     pub(super) async fn remove_if_in(&self, earlier: &Self) -> Result<()> {
         let agreed: HashSet<_> = earlier.objects.iter().map(|object| &object.path).collect();
-        for (path, manifest) in
-            self.manifests.iter().filter(|(path, _)| earlier.manifests.iter().any(|(own, _)| own == path))
-        {
+        let rewritten: HashSet<_> = earlier.manifests.iter().map(|(path, _)| path).collect();
+        for (path, manifest) in self.manifests.iter().filter(|(path, _)| rewritten.contains(path)) {
             self.place.join(path).put_json(manifest).await?;
         }
         let paths: Vec<_> =

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::time::Instant;
 
-use farfit::{Artifact, Error, FetchOptions, FitRequest, Host, LogOptions, Result};
+use farfit::{Artifact, Choice, Error, FetchOptions, FitRequest, Host, LogOptions, Result, Sweep};
 
 #[tokio::main(worker_threads = 1)]
 async fn main() -> Result<()> {
@@ -17,20 +17,34 @@ async fn main() -> Result<()> {
 }
 
 async fn call(host: &Host, name: &str) -> Result<()> {
-    let (quiet, job) = (&|_| {}, "first");
+    let (quiet, anywhere) = (&|_| {}, Choice::default());
+    let (job, outputs, copy) = ("first", "../made/outputs", "../copy");
     let request = || FitRequest::new(Artifact::File("train.sh".into()));
     match name {
-        "fit and wait" => drop(host.wait(&host.fit(&request()?, quiet).await?.id, quiet).await?),
+        "fit and fetch" => {
+            let job = host.wait(&host.fit(&request()?, quiet).await?.id, quiet).await?;
+            host.fetch(&job.id, copy.as_ref(), &FetchOptions::default(), quiet).await?;
+        }
+        "sweep" => {
+            let mut sweep = Sweep::from_file("../grid.json".as_ref())?;
+            sweep.concurrency = 1;
+            host.sweep(&request()?, &sweep, quiet).await?;
+        }
         "dry_run" => drop(host.dry_run(&request()?, quiet).await?),
         "jobs" => drop(host.jobs(false).await?),
-        "state" => drop(host.status(job).await?),
+        "all jobs" => drop(host.jobs(true).await?),
+        "status" => drop(host.status(job).await?),
         "logs" => drop(host.logs(job, &LogOptions::default(), quiet).await?),
-        "fetch" => drop(host.fetch(job, "../out".as_ref(), &FetchOptions::default(), quiet).await?),
-        "env" => drop(host.instance(Some("local"), None, &[]).await?),
-        "storage.ls" => drop(host.storage_list("../data").await?),
-        "storage.copy" => drop(host.storage_copy("../data", "../copy", quiet).await?),
+        "fetch" => drop(host.fetch(job, copy.as_ref(), &FetchOptions::default(), quiet).await?),
+        "metrics" => drop(host.metrics(job, &Default::default()).await?),
+        "offers" => drop(host.offers(&anywhere, &Default::default(), quiet).await?),
+        "cost" => drop(host.costs(&anywhere).await?),
+        "gc" => drop(host.find_garbage(&anywhere, &Default::default()).await?),
+        "storage.ls" => drop(host.storage_list(outputs).await?),
+        "storage.copy" => drop(host.storage_copy(outputs, copy, quiet).await?),
+        "storage.sync" => drop(host.storage_sync(outputs, copy, quiet).await?),
         "weights up" => drop(host.storage_copy("../weights", "s3://bench/weights", quiet).await?),
-        "weights down" => drop(host.storage_copy("s3://bench/weights", "../copy", quiet).await?),
+        "weights down" => drop(host.storage_copy("s3://bench/weights", copy, quiet).await?),
         "fit on SageMaker" => {
             let mut request = FitRequest::new(Artifact::File("train.py".into()))?;
             request.options.provider = Some("sagemaker".into());
