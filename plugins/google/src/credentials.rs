@@ -80,12 +80,16 @@ impl Credentials {
             let reply = farfit_core::if_there(metadata.json("instance/service-accounts/default/token").await)?;
             return Ok(of_oauth(&reply.ok_or_else(none)?));
         }
+        let none = || refused("no Google credentials were found");
+        if !settings.has_gcloud_login {
+            return Err(none());
+        }
         // It waits for gcloud without yielding.
         let runtime = tokio::runtime::Handle::current();
         let of_gcloud = move || runtime.block_on(async { GCloudAuthorizedUser::new().await?.token(&[SCOPE]).await });
         let token = tokio::task::spawn_blocking(of_gcloud).await?;
         // gcloud hands out the token that it has, however old.
-        let token = token.map_err(|_| refused("no Google credentials were found"))?;
+        let token = token.map_err(|_| none())?;
         Ok((token.as_str().into(), Duration::from_secs(300)))
     }
 

@@ -99,6 +99,9 @@ pub struct Settings {
     /// Only where there is evidence of one.
     #[serde(skip)]
     pub(crate) metadata: Option<Metadata>,
+    /// Without a login, gcloud would take a second to say so, and might ask the metadata address.
+    #[serde(skip)]
+    pub(crate) has_gcloud_login: bool,
 }
 
 /// A file's text, whatever its byte-order mark.
@@ -156,6 +159,10 @@ impl Settings {
         read.map_err(|why| Error::bad_input(why).hint("mend that file")).context(|| path.display())?;
         let get = |section, key| file.get(section, key).filter(|value| !value.is_empty());
         self.project = self.project.take().or(get("core", "project"));
+        let names_login = |name: &str| name == "CLOUDSDK_CORE_ACCOUNT" || name.starts_with("CLOUDSDK_AUTH_");
+        self.has_gcloud_login = get("core", "account").is_some()
+            || file.get_map_ref().contains_key("auth")
+            || std::env::vars_os().any(|(name, value)| !value.is_empty() && name.to_str().is_some_and(names_login));
         if self.zone.is_none() && self.region.is_none() && self.places().is_empty() {
             self.zone = get("compute", "zone");
             self.region = get("compute", "region").filter(|_| self.zone.is_none());

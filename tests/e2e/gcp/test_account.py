@@ -48,6 +48,9 @@ def test_each_source_of_credentials_is_used(farfit, gcp, gcloud, source):
         farfit.env["CLOUDSDK_AUTH_ACCESS_TOKEN"] = gcp.auth.issue(robot)
     else:
         farfit.tool("gcloud", f"echo {gcp.auth.issue(robot)}")
+        # It is not run until it has a login.
+        assert "no Google credentials" in farfit.run("storage", "ls", "gs://data", status=1).stderr
+        write(gcloud, {"configurations/config_lab": f"[core]\naccount = {robot}\n"})
     assert only(farfit.json("storage", "ls", "gs://data"))["path"] == "a"
     assert gcp.calls[-1].identity == robot
 
