@@ -8,7 +8,7 @@ use farfit::core::log::Level;
 use farfit::{Error, Event, FetchOptions, Host, JobState, LogOptions, MetricsOptions};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyMapping};
+use pyo3::types::{PyDict, PyMapping, PyString};
 
 use crate::errors::{JobFailedError, raised_as};
 use crate::lines::Lines;
@@ -150,7 +150,7 @@ impl Job {
 
     /// All that it has printed so far; with `platform`, the provider's own log of its machine.
     #[pyo3(signature = (*, platform=false))]
-    fn logs(&self, py: Python<'_>, platform: bool) -> PyResult<String> {
+    fn logs<'py>(&self, py: Python<'py>, platform: bool) -> PyResult<Bound<'py, PyString>> {
         let (mut options, mut log) = (LogOptions::default(), Vec::new());
         options.platform = platform;
         let keep = |event| match event {
@@ -161,7 +161,7 @@ impl Job {
             other => messages::deliver(py, other),
         };
         self.saw(session::run(py, None, keep, |emit| async move { self.host.logs(&self.id, &options, &emit).await })?);
-        Ok(String::from_utf8_lossy(&log).into())
+        Ok(PyString::new(py, &String::from_utf8_lossy(&log)))
     }
 
     /// The lines of its log as they are printed, from the first until it has ended.

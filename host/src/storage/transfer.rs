@@ -20,6 +20,9 @@ const PART_OF_DOWNLOAD: u64 = 4 << 20;
 const MOST_PARTS: u64 = 10_000;
 const MEMORY_KIB: u32 = 64 << 10;
 const OBJECTS_AT_ONCE: usize = 64;
+const PARTS_AT_ONCE: usize = 16;
+/// From file to file there is no round trip to hide, and more would only take memory.
+const PARTS_ON_DISK: usize = 3;
 /// How long a failed transfer waits for the next of its calls that are still under way.
 const DRAIN: Duration = Duration::from_secs(5);
 
@@ -165,7 +168,8 @@ impl<'a> Transfer<'a> {
             self.advance(length);
             Ok((receipt, crc64, length, chunk.crc64))
         };
-        let parts = self.in_order((0..copy.size).step_by(part_size as usize).enumerate(), 16, send).await?;
+        let width = if is_download && copy.from.location.as_path().is_some() { PARTS_ON_DISK } else { PARTS_AT_ONCE };
+        let parts = self.in_order((0..copy.size).step_by(part_size as usize).enumerate(), width, send).await?;
 
         let crc64 = parts.iter().fold(0, |so_far, part| crc_fast::checksum_combine(Crc64Nvme, so_far, part.1, part.2));
         copy.verify(crc64, announced.or(parts[0].3))?;

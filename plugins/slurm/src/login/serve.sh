@@ -40,7 +40,7 @@ forget_preferences() {
     unset -v "${!SQUEUE_@}" "${!SINFO_@}" "${!SCANCEL_@}" SBATCH_WAIT SBATCH_ARRAY_INX SLURM_TIME_FORMAT CDPATH TMOUT
     # These would send a job where squeue does not look, or ask for GPUs that its plan does not have.
     unset -v SBATCH_CLUSTERS SBATCH_GRES SBATCH_GPUS SBATCH_GPUS_PER_NODE SBATCH_GPUS_PER_TASK
-    unset -f cat dd find head ln mkdir mv rm tail
+    unset -f cat dd find ln mkdir mv rm tail
 }
 
 # Complaints are read by a program, so they are in English.
@@ -51,7 +51,7 @@ answer() {
 
 # Input that a function leaves unread would be taken for the next call.
 answer_with_input() {
-    head -c "$1" | {
+    dd bs=1M iflag=count_bytes,fullblock count="$1" status=none | {
         (answer "${@:2}")
         local status=$?
         cat >/dev/null
