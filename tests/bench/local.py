@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -43,6 +43,7 @@ def _peers(folder: Path) -> Iterator[Contenders]:
     shell = Shell(folder, {"HOME": str(folder), "PATH": path, "SKYPILOT_DISABLE_USAGE_COLLECTION": "1"})
     shell.run(sky, "status")
     try:
+        print(f"SkyPilot's idle server: {_resident_mib(TOOLS / 'sky')} MiB (PSS)")
         yield {
             "sky status": partial(shell.run, sky, "status"),
             "sky cost-report": partial(shell.run, sky, "cost-report"),
@@ -51,6 +52,16 @@ def _peers(folder: Path) -> Iterator[Contenders]:
         }
     finally:
         shell.run(sky, "api", "stop")
+
+
+def _resident_mib(environment: Path) -> int:
+    """Of the processes that have a library of that environment loaded."""
+    kib = 0
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if f"{environment}/" in (process / "maps").read_text():
+                kib += int((process / "smaps_rollup").read_text().partition("Pss:")[2].split()[0])
+    return kib >> 10
 
 
 def repeat_jobs(path: Path, total: int) -> None:

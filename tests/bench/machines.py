@@ -93,10 +93,13 @@ def delays(folder: Path) -> None:
 
 def submit(folder: Path) -> None:
     with project(folder) as (gcp, shell):
+        simulating: list[float] = []
         gcp.hold("compute.instances.insert")
 
         def fit() -> Sample:
+            began = time.process_time()
             sample = shell.run(FARFIT, "fit", "train.py", "-p", "gcp-gpu", "--nogpu", "--detach")
+            simulating.append(time.process_time() - began)
             end_supervisor()
             shutil.rmtree(folder.with_name("home") / "state")
             return sample
@@ -110,3 +113,4 @@ def submit(folder: Path) -> None:
             ),
         }
         compare("Submitting one file to the Compute Engine simulator", ROUNDS, contenders)
+        print(f"  the simulator's own CPU time for farfit's calls {statistics.median(simulating) * 1000:.1f} ms")

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use bytesize::ByteSize;
 use farfit_core::{Error, Result};
 use ignore::gitignore::Gitignore;
+use rayon::prelude::*;
 
 use super::ignoring::{self, Repository};
 use super::tree::not_text;
@@ -105,9 +106,10 @@ impl Walk<'_> {
                 stack.push(ignoring::rules_in(&folder, &folder.join(name))?);
             }
         }
-        for child in children {
+        let found: Vec<_> = children.par_iter().with_min_len(32).map(fs::DirEntry::metadata).collect();
+        for (child, metadata) in children.iter().zip(found) {
             // Editors make and remove files all the time.
-            let Ok(metadata) = child.metadata() else { continue };
+            let Ok(metadata) = metadata else { continue };
             let name = child.file_name();
             self.path(&child.path(), format!("{prefix}{}", name.to_string_lossy()), &metadata, within)?;
         }

@@ -6,31 +6,29 @@ use farfit_core::{Location, Result};
 use super::RunnerFiles;
 use super::resolve::Resolved;
 use crate::job::JobSpec;
-use crate::storage::packs::{Stock, Unsent};
+use crate::storage::packs::{Shortfall, Stock, Unsent};
 use crate::storage::{Copy, Place};
 use crate::{Event, Host, Listener};
 
-/// What a store was found to have of the code, and to lack of the runner.
+/// What a store was found to lack of the code and the runner.
 pub struct Survey {
     store: Location,
-    code: Stock,
+    code: Shortfall,
     runner: Vec<Copy>,
 }
 
-impl Survey {
-    async fn of(host: &Host, store: &Place, code: Stock, files: &RunnerFiles) -> Result<Self> {
-        let (code, runner) = futures::try_join!(code.confirmed(store), files.missing(host, store))?;
-        Ok(Self { store: store.location.clone(), code, runner })
-    }
-}
-
 impl Resolved {
+    async fn survey(&self, host: &Host, store: &Place, code: Stock, files: &RunnerFiles) -> Result<Survey> {
+        let (runner, code) = futures::try_join!(files.missing(host, store), code.shortfall(&self.tree, store))?;
+        Ok(Survey { store: store.location.clone(), code, runner })
+    }
+
     /// Only reads, so it can go on while the provider prepares. A store that is new to the project may not exist yet.
     pub async fn survey_known_store(&self, host: &Host) -> Option<Survey> {
         let location = self.plan.store.as_ref()?;
         let code = Some(Stock::remembered(host, &self.tree, location)).filter(|code| !code.is_empty())?;
         let store = host.place(location, Some(&self.provider)).await.ok()?;
-        Survey::of(host, &store, code, &RunnerFiles::of(host, &self.provider, &self.plan).ok()?).await.ok()
+        self.survey(host, &store, code, &RunnerFiles::of(host, &self.provider, &self.plan).ok()?).await.ok()
     }
 
     /// Returns the spec that lists it all, and what is left to the caller to send.
@@ -44,7 +42,7 @@ impl Resolved {
     ) -> Result<(JobSpec, Unsent)> {
         let Survey { code, runner, .. } = match survey.filter(|survey| survey.store == store.location) {
             Some(survey) => survey,
-            None => Survey::of(host, store, Stock::remembered(host, &self.tree, &store.location), files).await?,
+            None => self.survey(host, store, Stock::remembered(host, &self.tree, &store.location), files).await?,
         };
         let ((code, unsent), ()) = futures::try_join!(
             code.top_up(host, &self.tree, store, listener),

@@ -60,8 +60,8 @@ impl Unsent {
 
 /// Sends what the store lacks of `tree`.
 pub async fn stage(host: &Host, tree: &Tree, store: &Place, listener: Listener<'_>) -> Result<Staged> {
-    let stock = Stock::remembered(host, tree, &store.location).confirmed(store).await?;
-    let (staged, unsent) = stock.top_up(host, tree, store, listener).await?;
+    let shortfall = Stock::remembered(host, tree, &store.location).shortfall(tree, store).await?;
+    let (staged, unsent) = shortfall.top_up(host, tree, store, listener).await?;
     unsent.send(host).await.map(|()| staged)
 }
 
@@ -83,13 +83,29 @@ impl Stock {
     }
 
     /// Only a pack that the store still has is reused, so an old version of a file never travels anywhere new.
-    pub async fn confirmed(mut self, store: &Place) -> Result<Self> {
-        let mut present = try_join_all(self.index.packs.iter().map(|old| old.pack.is_in(store))).await?.into_iter();
-        self.index.packs.retain(|_| present.next().unwrap_or(false));
-        Ok(self)
+    pub async fn shortfall(self, tree: &Tree, store: &Place) -> Result<Shortfall> {
+        let Self { mut index, index_file } = self;
+        // It seldom lacks any, so the files are compared while it is asked.
+        let asked = try_join_all(index.packs.iter().map(|old| old.pack.is_in(store)));
+        let (present, hoped) = futures::try_join!(asked, async { Ok(index.clone().reuse(tree)) })?;
+        let (has_all, is_edit) = (!present.contains(&false), present.contains(&true));
+        let mut present = present.into_iter();
+        index.packs.retain(|_| present.next().unwrap_or(false));
+        let (index, missing) = if has_all { hoped } else { index.reuse(tree) };
+        Ok(Shortfall { index, index_file, missing: split(missing), is_edit })
     }
+}
 
-    /// Sends the rest of `tree`, but for a small edit.
+/// The packs that still serve a tree, and its other files, by the pack that they are to go in.
+pub struct Shortfall {
+    index: Index,
+    index_file: PathBuf,
+    missing: Vec<Vec<Entry>>,
+    is_edit: bool,
+}
+
+impl Shortfall {
+    /// Sends those files, but for a small edit.
     pub async fn top_up(
         self,
         host: &Host,
@@ -97,13 +113,11 @@ impl Stock {
         store: &Place,
         listener: Listener<'_>,
     ) -> Result<(Staged, Unsent)> {
-        let is_edit = !self.is_empty();
-        let (mut index, missing) = self.index.reuse(tree);
-
+        let Self { mut index, index_file, missing, is_edit } = self;
         let scratch = host.dirs.cache.join("packing");
         dirs::create_private(&scratch)?;
         remove_abandoned(&scratch);
-        let transfer = Transfer::new(host, missing.iter().map(|entry| entry.packed_size()).sum(), listener);
+        let transfer = Transfer::new(host, missing.iter().flatten().map(Entry::packed_size).sum(), listener);
         let send = async |entries: Vec<Entry>| {
             let (root, scratch) = (tree.root.clone(), scratch.clone());
             let (file, built) =
@@ -122,9 +136,9 @@ impl Stock {
             Ok((pack.size, built, None))
         };
         let (sent, built, unsent): (Vec<u64>, Vec<_>, Vec<_>) =
-            transfer.each(split(missing).into_iter(), PACKS_AT_ONCE, send).await?.into_iter().collect();
+            transfer.each(missing.into_iter(), PACKS_AT_ONCE, send).await?.into_iter().collect();
         index.packs.extend(built);
-        dirs::write_cache(&self.index_file, &index);
+        dirs::write_cache(&index_file, &index);
         let packs = index.packs.into_iter().map(|indexed| indexed.pack).collect();
         Ok((Staged { packs, bytes_sent: sent.iter().sum() }, Unsent(unsent.into_iter().flatten().collect())))
     }
