@@ -19,7 +19,8 @@ SCRIPT = 'cat "$FARFIT_INPUT_MADE/log"; cp -r "$FARFIT_INPUT_MADE/outputs/." "$F
 
 def run(project: Path) -> None:
     # The user's own credentials and login profile stay out of it.
-    with installed(project, {"HOME": str(project.with_name("user"))}):
+    (user := project.with_name("user")).mkdir()
+    with installed(project, {"HOME": str(user)}):
         for scale in 1, 10:
             _make_inputs(project, scale)
             _each_feature(project, scale)

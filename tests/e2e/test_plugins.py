@@ -213,3 +213,12 @@ def test_the_suite_asks_before_it_bills_and_fails_a_wrong_plugin(farfit, unruly)
     farfit.run("plugins", "check", "billed", "--yes")
     result = farfit.run("plugins", "check", "billed", "--yes", "--config.fault=observe:forget", status=1)
     assert "FAIL  train: stop reaches the script: a live run must not be seen as over" in result.stdout
+
+
+def test_a_profile_that_leaves_bash_does_not_fail_a_user_who_has_no_cluster(farfit, built):
+    farfit.install(built("libfarfit_plugin_slurm.so"))
+    write(farfit.project.parent, {".bash_profile": "exec /bin/true"})
+    (farfit.bin / "bash").symlink_to(shutil.which("bash"))
+    farfit.env["PATH"] = str(farfit.bin)
+    assert "no sign of Slurm" in farfit.run("offers").stderr
+    assert farfit.json("cost")["incomplete"] == []

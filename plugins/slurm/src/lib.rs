@@ -78,7 +78,7 @@ impl Provider for Slurm {
     }
 
     async fn account(&self) -> Result<Account> {
-        let user = self.login.text(&["slurm_user"]).await?;
+        let user = self.login.text(&["slurm_user"]).await.map_err(|error| self.login.unless_no_cluster(error))?;
         Ok(Account { id: format!("{}@{}", user.trim(), self.settings.cluster()), settings: self.settings.pinned() })
     }
 

@@ -10,7 +10,8 @@ pub const NOTHING_IS_KEPT: &str = "a cluster lends its GPUs to jobs only; `sallo
 impl Accelerator for Slurm {
     async fn offers(&self, wanted: Hardware) -> Result<Vec<Offer>> {
         let mut offers = Vec::new();
-        for partition in partitions::all(&self.login, wanted.machine_type.is_some()).await? {
+        let all = partitions::all(&self.login, wanted.machine_type.is_some()).await;
+        for partition in all.map_err(|error| self.login.unless_no_cluster(error))? {
             let plain = Offer { machine_type: partition.name, ..Offer::default() };
             if wanted.gpus.is_none() && (wanted.no_gpu || partition.gpus.is_empty()) {
                 offers.push(plain);

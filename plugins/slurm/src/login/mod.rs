@@ -62,6 +62,16 @@ impl Login {
         Ok(String::from_utf8_lossy(&self.call(words, &[]).await?).into())
     }
 
+    /// For the first question to a cluster. On a computer with no sign of Slurm, a profile that breaks the shell, as
+    /// `exec zsh` does, must not fail the commands that ask every provider.
+    pub fn unless_no_cluster(&self, error: Error) -> Error {
+        if error.kind != ErrorKind::Transient || !self.route.is_a_guess() {
+            return error;
+        }
+        Error::bad_input(format!("there is no sign of Slurm on this computer, and farfit {}", error.message))
+            .hint("name a login node in slurm's `host` setting, or the folder of sbatch in `bin`")
+    }
+
     async fn connect(&self) -> Result<Session> {
         let mut failure = self.failure.lock().await;
         if let Some((error, until)) = &*failure

@@ -35,6 +35,11 @@ impl Route {
         Ok(ssh)
     }
 
+    /// Whether nothing but a login profile could lead to a cluster.
+    pub fn is_a_guess(&self) -> bool {
+        self.host.is_none() && self.bin.is_none() && self.slurm_conf.is_none()
+    }
+
     /// Whether a connection is open that needs no new login.
     pub async fn is_connected(&self) -> bool {
         let Some(host) = &self.host else { return false };
