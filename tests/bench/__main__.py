@@ -1,9 +1,9 @@
+import subprocess
 import sys
 import tempfile
 from importlib import import_module
 from pathlib import Path
 
-# Imported only when they are run: starting a process takes longer from one that has loaded the simulators.
 GROUPS = {
     "python": "python.importing",
     "features": "features.run",
@@ -26,8 +26,13 @@ GROUPS = {
     "checkpoint": "recovery.checkpoint",
 }
 
-for name in sys.argv[1:] or GROUPS:
-    module, function = GROUPS[name].split(".")
+names = sys.argv[1:] or list(GROUPS)
+if len(names) > 1:
+    # A process for each: starting a program takes longer from one that has grown.
+    for name in names:
+        subprocess.run([sys.executable, "-m", "bench", name], check=True)
+else:
+    module, function = GROUPS[names[0]].split(".")
     with tempfile.TemporaryDirectory(prefix="farfit-bench-") as folder:
         project = Path(folder) / "project"
         project.mkdir()

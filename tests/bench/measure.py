@@ -5,6 +5,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -80,10 +81,16 @@ def end_supervisor() -> None:
 
 def compare(title: str, rounds: int, contenders: Contenders) -> None:
     """Prints each contender's medians, and how many times longer than the first it takes."""
-    samples = [[run() for run in contenders.values()] for _ in range(rounds)]
+    samples: dict[str, list[Sample]] = {name: [] for name in contenders}
+    order = deque(contenders)
+    for _ in range(rounds):
+        for name in order:
+            samples[name].append(contenders[name]())
+        # Whoever goes first meets the coldest caches.
+        order.rotate()
     medians = [
         Sample(*(statistics.median(getattr(sample, field) for sample in own) for field in Sample.__annotations__))
-        for own in zip(*samples, strict=True)
+        for own in samples.values()
     ]
     print(f"{title} (median of {rounds})")
     for name, median in zip(contenders, medians, strict=True):
