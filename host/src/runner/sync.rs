@@ -33,6 +33,8 @@ pub struct Sync<'a> {
     began: Instant,
     /// Of each file at the last look: its stamp, its size, and the bytes at both of its ends.
     marks: HashMap<String, (u64, u64, Option<Vec<u8>>)>,
+    /// The inode time of each file when it was last seen with something in it.
+    filled: HashMap<String, Timestamp>,
     logs: HashSet<String>,
     was_writing: bool,
     last_writing: Option<Instant>,
@@ -50,9 +52,12 @@ fn key(file: &Written) -> String {
 }
 
 /// By its inode's time, which unlike its modification time no program sets.
+fn changed(file: &Written) -> Timestamp {
+    Timestamp::new(file.metadata.ctime(), file.metadata.ctime_nsec() as i32).unwrap_or_default()
+}
+
 fn age(file: &Written, at: Timestamp) -> Duration {
-    let changed = Timestamp::new(file.metadata.ctime(), file.metadata.ctime_nsec() as i32).unwrap_or_default();
-    at.duration_since(changed).try_into().unwrap_or_default()
+    at.duration_since(changed(file)).try_into().unwrap_or_default()
 }
 
 /// The first and the last few of a file's first `size` bytes.
@@ -67,8 +72,8 @@ fn ends(file: &Written, size: u64) -> Option<Vec<u8>> {
 impl<'a> Sync<'a> {
     pub fn new(job: &'a str, quiet: Duration) -> Self {
         let (watcher, began) = (Watcher::new(quiet), Instant::now());
-        let (marks, logs) = Default::default();
-        Self { job, quiet, watcher, began, marks, logs, was_writing: false, last_writing: None }
+        let (marks, filled, logs) = Default::default();
+        Self { job, quiet, watcher, began, marks, filled, logs, was_writing: false, last_writing: None }
     }
 
     /// For a script that has just ended, this long after it was sent SIGTERM.
@@ -86,6 +91,10 @@ impl<'a> Sync<'a> {
             self.logs.contains(&key(file)) || !self.marks.contains_key(&key(file)) && is_named_as_log(&file.path)
         };
         let pause = files.iter().filter(|file| !is_log(file)).map(|file| age(file, now)).min().unwrap_or(Duration::MAX);
+        // On a busy disk, opening a file to rewrite it can outlast the signal, and so look like a handler's work.
+        let is_emptied = |file: &Written| file.metadata.len() == 0 && self.filled.contains_key(&key(file));
+        let has_just_emptied =
+            files.iter().filter(|file| !is_log(file)).any(|file| is_emptied(file) && age(file, now) <= since_told);
         let is_cut = match (&ending.exit, ending.interrupted) {
             (Some(Exit::Code(0)), None) => return Parting::Done,
             (Some(Exit::Code(0)), Some(_)) | (Some(Exit::Code(..=128)), None) => false,
@@ -93,7 +102,7 @@ impl<'a> Sync<'a> {
             (Some(Exit::Code(137)), _) | (_, None) => was_writing || pause < self.quiet,
             (Some(Exit::Signal(name)), _) if name == "SIGKILL" => was_writing || pause < self.quiet,
             // It went on writing after the signal, so it has a handler, and ended when that was done.
-            _ if pause.saturating_add(SIGNAL_TAKES) < since_told => false,
+            _ if pause.saturating_add(SIGNAL_TAKES) < since_told => has_just_emptied,
             _ => was_writing || pause < self.quiet + since_told,
         };
         let changed = now.checked_sub(pause).ok();
@@ -104,7 +113,7 @@ impl<'a> Sync<'a> {
     /// Ages count up to `listed`, before the files were read: nothing is known of them since.
     fn look(&mut self, files: &[Written], listed: Timestamp) -> Look {
         let open = table::files_written_by("FARFIT_JOB_ID", self.job);
-        let mut earlier = std::mem::take(&mut self.marks);
+        let (mut earlier, mut filled) = (std::mem::take(&mut self.marks), std::mem::take(&mut self.filled));
         let see = |file: &Written| {
             let (key, stamp, size) = (key(file), Entry::stamp_of(&file.metadata), file.metadata.len());
             let (has_grown, mark) = match earlier.remove(&key) {
@@ -113,7 +122,11 @@ impl<'a> Sync<'a> {
                 None => (false, (stamp, size, ends(file, size))),
             };
             self.marks.insert(key.clone(), mark);
-            let is_open = open.contains(&(file.metadata.dev(), file.metadata.ino()));
+            let last_filled = if size > 0 { Some(changed(file)) } else { filled.remove(&key) };
+            self.filled.extend(last_filled.map(|at| (key.clone(), at)));
+            // An open that truncates empties the file first. Its time and its descriptor follow when the disk is ready.
+            let is_being_opened = size == 0 && last_filled == Some(changed(file));
+            let is_open = is_being_opened || open.contains(&(file.metadata.dev(), file.metadata.ino()));
             Seen { key, stamp, age: age(file, listed), is_open, has_grown }
         };
         let seen: Vec<_> = files.iter().map(see).collect();
@@ -190,5 +203,44 @@ impl<'a> Sync<'a> {
             });
         }
         Ok((look, number.is_some()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::{Area, Interruption};
+
+    fn write(folder: &tempfile::TempDir, content: &str) -> [Written; 1] {
+        let file = folder.path().join("model.pt");
+        std::fs::write(&file, content).unwrap();
+        [Written {
+            area: Area::Project,
+            path: "model.pt".into(),
+            metadata: file.metadata().unwrap(),
+            file,
+            is_link: false,
+        }]
+    }
+
+    #[test]
+    fn a_file_that_is_empty_before_its_time_has_changed_is_being_written() {
+        let (folder, mut sync) = (tempfile::tempdir().unwrap(), Sync::new("job", Duration::ZERO));
+        let files = write(&folder, "");
+        assert!(sync.look(&files, Timestamp::now()).at_rest.is_some());
+        sync.filled.insert(key(&files[0]), changed(&files[0]));
+        assert_eq!(sync.look(&files, Timestamp::now()).at_rest, None);
+    }
+
+    #[test]
+    fn a_script_that_dies_late_has_saved_unless_it_only_emptied_a_file() {
+        let is_torn = |content| {
+            let (folder, mut sync) = (tempfile::tempdir().unwrap(), Sync::new("job", Duration::ZERO));
+            sync.look(&write(&folder, "old"), Timestamp::now());
+            let (exit, interrupted) = (Some(Exit::Signal("SIGTERM".into())), Some(Interruption::Preemption));
+            let (files, last) = (write(&folder, content), sync.last_moment(Duration::from_secs(600)));
+            sync.parting(&Ending { exit, interrupted, ..Ending::default() }, &files, &last) == Parting::Torn
+        };
+        assert_eq!([is_torn(""), is_torn("new")], [true, false]);
     }
 }
